@@ -1,0 +1,1 @@
+"""Times each op beside its rivals. Run `make bench`."""

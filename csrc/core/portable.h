@@ -1,0 +1,32 @@
+// Helpers for code that compiles for both the host and the device.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define GRADOPS_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define GRADOPS_HOST_DEVICE inline
+#endif
+
+namespace torch_gradops {
+
+// The element types that kernels compute on. The 16-bit ones accumulate in float32.
+enum class Dtype : uint8_t { kFloat32, kFloat64, kFloat16, kBFloat16, kUInt8 };
+
+template <typename T>
+using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <typename T>
+GRADOPS_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <typename T>
+GRADOPS_HOST_DEVICE constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+}  // namespace torch_gradops

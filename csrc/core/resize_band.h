@@ -1,0 +1,54 @@
+// One axis of a resize as a banded matrix, or as the transpose of that matrix.
+#pragma once
+
+#include <algorithm>
+
+#include "core/resize_axis.h"
+
+namespace torch_gradops::resize {
+
+// Output pixel i is the sum over j in span(i) of weight(i, j) times input pixel j.
+struct Band {
+  Axis axis;
+  bool transposed;  // true for the gradient
+
+  GRADOPS_HOST_DEVICE int inputs() const { return transposed ? axis.targets : axis.sources; }
+  GRADOPS_HOST_DEVICE int outputs() const { return transposed ? axis.sources : axis.targets; }
+
+  // May be empty. Neither end ever moves back as outputs advance.
+  GRADOPS_HOST_DEVICE Span span(int output) const {
+    if (!transposed) return axis.taps(output);
+    const auto centre = static_cast<float>(output);
+    const int first =
+        first_target(centre - axis.radius(), [=](Span taps) { return taps.end() > output; });
+    const int end =
+        first_target(centre + axis.radius(), [=](Span taps) { return taps.first > output; });
+    return {first, end - first};
+  }
+
+  template <typename Real>
+  GRADOPS_HOST_DEVICE Real weight(int output, int input) const {
+    return transposed ? axis.weight<Real>(input, output) : axis.weight<Real>(output, input);
+  }
+
+  // No `count` consecutive outputs read more inputs than this.
+  int reach(int count) const {
+    // A coordinate takes at most four float32 roundings, and both ends of the run have one.
+    const double support = 2 * axis.radius() + std::ldexp(axis.sources, -21);
+    const double length =
+        transposed ? (count - 1 + support) / axis.scale : (count - 1.0) * axis.scale + support;
+    return static_cast<int>(std::min<double>(std::floor(length) + 1, inputs()));
+  }
+
+ private:
+  // The forward map has the last word, so the transpose is exact whatever the rounding.
+  template <typename Predicate>
+  GRADOPS_HOST_DEVICE int first_target(float guess, Predicate holds) const {
+    int target = axis.target_near(guess);
+    while (target > 0 && holds(axis.taps(target - 1))) --target;
+    while (target < axis.targets && !holds(axis.taps(target))) ++target;
+    return target;
+  }
+};
+
+}  // namespace torch_gradops::resize

@@ -1,0 +1,47 @@
+// Loops on PyTorch's thread pool.
+#pragma once
+
+#include <ATen/Parallel.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+
+namespace torch_gradops::cpu::inline CPU_CAPABILITY {
+
+// The least work, in elements, that repays waking another thread.
+inline constexpr int64_t kGrainElements = 32768;
+
+// How many threads a job that touches this many elements should use.
+inline int64_t threads_for(int64_t elements) {
+  if (elements < 2 * kGrainElements) return 1;
+  return std::min<int64_t>(elements / kGrainElements, at::get_num_threads());
+}
+
+// Calls body(begin, end) on at most `threads` disjoint ranges that cover [0, count).
+//
+// at::parallel_for is a header template that turns serial without -fopenmp, and starts a second
+// pool under another compiler's OpenMP. The C entry point runs inside LibTorch and does neither.
+template <typename Body>
+void parallel_for(int64_t count, int64_t threads, const Body& body) {
+  if (threads <= 1 || count <= 1) return body(int64_t{0}, count);
+  struct Shared {
+    const Body& body;
+    std::atomic_flag failed;
+    std::exception_ptr error;
+  } shared{body, {}, nullptr};
+  const auto call = [](int64_t begin, int64_t end, void* context) {
+    auto& state = *static_cast<Shared*>(context);
+    try {
+      state.body(begin, end);
+    } catch (...) {
+      if (!state.failed.test_and_set()) state.error = std::current_exception();
+    }
+  };
+  torch_parallel_for(0, count, (count + threads - 1) / threads, call, &shared);
+  if (shared.error) std::rethrow_exception(shared.error);
+}
+
+}  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

@@ -1,0 +1,210 @@
+// The two passes of a separable resize: blending whole rows, and resampling along a row.
+#pragma once
+
+#include <algorithm>
+
+#include "core/resize_band.h"
+#include "cpu/buffer.h"
+#include "cpu/simd.h"
+
+namespace torch_gradops::cpu::inline CPU_CAPABILITY {
+
+// A run of a band's outputs, evaluated once. Indices count from the start of the run.
+template <typename Real>
+class BandTable {
+ public:
+  void fill(const resize::Band& band, resize::Span outputs) {
+    resize::Span* spans = spans_.reserve(outputs.count);
+    taps_ = 0;
+    for (int i = 0; i < outputs.count; ++i) {
+      spans[i] = band.span(outputs.first + i);
+      taps_ = std::max(taps_, spans[i].count);
+    }
+    Real* weights = weights_.reserve(int64_t{outputs.count} * taps_);
+    for (int i = 0; i < outputs.count; ++i, weights += taps_) {
+      for (int k = 0; k < spans[i].count; ++k) {
+        weights[k] = band.weight<Real>(outputs.first + i, spans[i].first + k);
+      }
+    }
+    inputs_ = {spans[0].first, spans[outputs.count - 1].end() - spans[0].first};
+  }
+
+  resize::Span span(int index) const { return spans_[index]; }
+  const Real* weights(int index) const { return &weights_[int64_t{index} * taps_]; }
+  int taps() const { return taps_; }               // the widest span
+  resize::Span inputs() const { return inputs_; }  // all that the run reads
+
+ private:
+  Buffer<resize::Span> spans_;
+  Buffer<Real> weights_;
+  int taps_ = 0;
+  resize::Span inputs_{};
+};
+
+// out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
+template <typename Source, typename Out>
+GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* weights, int taps,
+                                 int64_t count, Out* out) {
+  using V = Vec<Out>;
+  if (taps == 2) {
+    const auto *first = source(0), *second = source(1);
+    const V first_weight(weights[0]), second_weight(weights[1]);
+    return for_each_vector<Out>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      const V sum = first_weight * load_vec(first + at, lanes);
+      store_vec(out + at, at::vec::fmadd(second_weight, load_vec(second + at, lanes), sum), lanes);
+    });
+  }
+  constexpr int kChains = 4;
+  constexpr int64_t kStep = kLanes<Out>;
+  int64_t done = 0;
+  for (; done + kChains * kStep <= count; done += kChains * kStep) {
+    std::array<V, kChains> sums{V(0), V(0), V(0), V(0)};
+    for (int k = 0; k < taps; ++k) {
+      const auto* from = source(k) + done;
+      const V weight(weights[k]);
+      GRADOPS_UNROLL
+      for (int i = 0; i < kChains; ++i) {
+        sums[i] = at::vec::fmadd(weight, load_vec(from + i * kStep), sums[i]);
+      }
+    }
+    GRADOPS_UNROLL
+    for (int i = 0; i < kChains; ++i) store_vec(out + done + i * kStep, sums[i]);
+  }
+  for_each_vector<Out>(done, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+    V sum(0);
+    for (int k = 0; k < taps; ++k) {
+      sum = at::vec::fmadd(V(weights[k]), load_vec(source(k) + at, lanes), sum);
+    }
+    store_vec(out + at, sum, lanes);
+  });
+}
+
+// Resamples rows along their length, for one run of output columns.
+//
+// A pixel of many channels fills vectors by itself. With few channels, a strip of rows is turned on
+// its side so that each lane holds one row: a tap is then a plain vector load at any ratio and any
+// band width, where a gather would cost ten times as much.
+template <typename Real>
+class RowResampler {
+ public:
+  // `rows` is how many rows will follow, which decides whether strips repay their set-up.
+  void plan(const resize::Band& band, resize::Span columns, int64_t inner, int64_t rows) {
+    table_.fill(band, columns);
+    columns_ = columns.count;
+    inner_ = inner;
+    sideways_ = inner < kLanes<Real> && rows * 4 >= kLanes<Real> && input_width() <= kWidestStrip;
+    if (sideways_) plan_strips();
+  }
+
+  int strip_rows() const { return sideways_ ? kLanes<Real> : 1; }
+  int64_t input_offset() const { return table_.inputs().first * inner_; }
+  int64_t input_width() const { return table_.inputs().count * inner_; }
+  int64_t output_width() const { return columns_ * inner_; }
+
+  // Resamples 1 to strip_rows() rows. `in` already points at input_offset().
+  template <typename In, typename Out>
+  void operator()(const In* in, int64_t in_pitch, Out* out, int64_t out_pitch, int rows) const {
+    if (sideways_) {
+      turn_strip(in, in_pitch, rows);
+      resample_strip(out, out_pitch, rows);
+    } else {
+      resample_row(in, out);
+    }
+  }
+
+ private:
+  static constexpr int64_t kWidestStrip = 1 << 16;
+
+  struct Tap {
+    int offset;  // into strip_
+    Real weight;
+  };
+
+  // Every output gets the same number of taps. The spare ones read a column of zeros, since a zero
+  // weight on a real pixel would spread its NaN.
+  void plan_strips() {
+    constexpr int kStep = kLanes<Real>;
+    const int zeros = static_cast<int>(input_width() + kStep) * kStep;
+    store_vec(strip_.reserve(zeros + kStep) + zeros, Vec<Real>(0));
+    tap_pitch_ = std::max<int64_t>(output_width(), kStep);
+    Tap* taps = taps_.reserve(tap_pitch_ * table_.taps());
+    std::fill_n(taps, tap_pitch_ * table_.taps(), Tap{zeros, 0});
+    const int inner = static_cast<int>(inner_);
+    for (int x = 0; x < columns_; ++x) {
+      const resize::Span span = table_.span(x);
+      const int first = span.first - table_.inputs().first;
+      for (int k = 0; k < span.count; ++k) {
+        Tap* pixel = taps + k * tap_pitch_ + x * inner_;
+        const Real weight = table_.weights(x)[k];
+        for (int c = 0; c < inner; ++c) pixel[c] = {((first + k) * inner + c) * kStep, weight};
+      }
+    }
+  }
+
+  template <typename In>
+  void turn_strip(const In* in, int64_t pitch, int rows) const {
+    Real* strip = strip_.data();
+    for_each_vector<Real>(0, input_width(), [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      Block<Real> block;
+      const In* from = in + at;
+      GRADOPS_UNROLL
+      for (int r = 0; r < kLanes<Real>; ++r) {
+        block[r] = load_vec(from, lanes);
+        from += r + 1 < rows ? pitch : 0;
+      }
+      transpose<Real>(block);
+      GRADOPS_UNROLL
+      for (int i = 0; i < kLanes<Real>; ++i) store_vec(strip + (at + i) * kLanes<Real>, block[i]);
+    });
+  }
+
+  template <typename Out>
+  void resample_strip(Out* out, int64_t pitch, int rows) const {
+    const Real* strip = strip_.data();
+    for_each_vector<Real>(0, output_width(), [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      Block<Real> block;
+      GRADOPS_UNROLL
+      for (auto& sum : block) sum = Vec<Real>(0);
+      const Tap* taps = &taps_[at];
+      for (int k = table_.taps(); k > 0; --k, taps += tap_pitch_) {
+        GRADOPS_UNROLL
+        for (int i = 0; i < kLanes<Real>; ++i) {
+          block[i] =
+              at::vec::fmadd(Vec<Real>(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
+        }
+      }
+      transpose<Real>(block);
+      GRADOPS_UNROLL
+      for (int r = 0; r < kLanes<Real>; ++r) {
+        if (r < rows) store_vec(out + r * pitch + at, block[r], lanes);
+      }
+    });
+  }
+
+  template <typename In, typename Out>
+  void resample_row(const In* in, Out* out) const {
+    const int64_t inner = inner_;
+    for (int x = 0; x < columns_; ++x, out += inner) {
+      const resize::Span span = table_.span(x);
+      const In* pixel = in + (span.first - table_.inputs().first) * inner;
+      const Real* weights = table_.weights(x);
+      if (inner > 1) {
+        blend([=](int k) { return pixel + k * inner; }, weights, span.count, inner, out);
+        continue;
+      }
+      Real sum = 0;
+      for (int k = 0; k < span.count; ++k) sum = multiply_add<Real>(weights[k], pixel[k], sum);
+      *out = sum;
+    }
+  }
+
+  BandTable<Real> table_;
+  Buffer<Real, 4096> strip_;  // [input_width, lanes], then padding and the column of zeros
+  Buffer<Tap> taps_;          // [taps, tap_pitch_]
+  int64_t tap_pitch_ = 0;
+  int64_t inner_ = 0;
+  int columns_ = 0;
+  bool sideways_ = false;
+};
+
+}  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

@@ -1,0 +1,6 @@
+// The whole C++ API. Every function calls PyTorch's dispatcher, so autograd works as for ATen's
+// own, on CPU and CUDA tensors. Bad arguments throw c10::Error.
+#pragma once
+
+#include "torch_gradops/build_info.h"
+#include "torch_gradops/resize.h"

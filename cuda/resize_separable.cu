@@ -1,0 +1,194 @@
+// The separable resize on CUDA. Every output gathers its taps, so the gradient needs no atomics.
+//
+// A block blends input rows into lines in shared memory, then resamples along those lines. It
+// evaluates its own bands, which makes a call one launch with no scratch and no host tables.
+#include "core/resize.h"
+#include "elements.cuh"
+#include "launch.cuh"
+#include "resize_tiling.cuh"
+
+namespace torch_gradops::resize {
+namespace {
+
+using namespace cuda;
+
+// A run of a band's outputs, in shared memory. Outputs past the image have no taps.
+template <typename Real>
+struct SharedBand {
+  Span* spans;
+  Real* weights;  // [taps, size], so that neighbouring threads read neighbouring weights
+  int size;
+
+  __device__ void fill(const Band& band, int first) const {
+    for (int i = threadIdx.x; i < size; i += kThreads) {
+      const Span span = first + i < band.outputs() ? band.span(first + i) : Span{0, 0};
+      spans[i] = span;
+      for (int k = 0; k < span.count; ++k) {
+        weights[k * size + i] = band.weight<Real>(first + i, span.first + k);
+      }
+    }
+  }
+};
+
+template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
+__global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, const Tiling tiles) {
+  using Real = Accumulator<Out>;
+  const int rows = tiles.rows.divisor(), channels = tiles.channels.divisor();
+  Real* const lines = reinterpret_cast<Real*>(shared_memory);
+  Real* const y_weights = lines + tiles.planes * rows * tiles.pitch;
+  Real* const x_weights = y_weights + rows * tiles.row_taps;
+  Span* const spans = reinterpret_cast<Span*>(x_weights + tiles.columns * tiles.column_taps);
+  const SharedBand<Real> y{spans, y_weights, rows}, x{spans + rows, x_weights, tiles.columns};
+
+  unsigned block = blockIdx.x;
+  const int64_t first_channel = int64_t{block % tiles.tiles_c} * channels;
+  block /= tiles.tiles_c;
+  const int first_column = block % tiles.tiles_x * tiles.columns;
+  block /= tiles.tiles_x;
+  const int first_row = block % tiles.tiles_y * rows;
+  block /= tiles.tiles_y;
+
+  y.fill(job.y, first_row);
+  x.fill(job.x, first_column);
+  __syncthreads();
+
+  const int live_rows = std::min(rows, job.y.outputs() - first_row);
+  const int live_columns = std::min(tiles.columns, job.x.outputs() - first_column);
+  const int live_channels = static_cast<int>(std::min<int64_t>(channels, job.inner - first_channel));
+  const int first_input = x.spans[0].first;
+  const int lead = tiles.tiles_c == 1 ? int64_t{first_input} * channels % kInputPack : 0;
+  const int input_width = (x.spans[live_columns - 1].end() - first_input) * channels + lead;
+  const int64_t in_pitch = job.x.inputs() * job.inner, out_pitch = job.x.outputs() * job.inner;
+  const int64_t in_plane = job.y.inputs() * in_pitch, out_plane = job.y.outputs() * out_pitch;
+  const In* __restrict__ const in =
+      static_cast<const In*>(job.input) + first_input * job.inner + first_channel - lead;
+  Out* __restrict__ const out = static_cast<Out*>(job.output) + first_row * out_pitch +
+                                first_column * job.inner + first_channel;
+
+  for (int64_t first_plane = int64_t{block} * tiles.planes; first_plane < job.outer;
+       first_plane += tiles.plane_stride) {
+    const int planes = static_cast<int>(std::min<int64_t>(tiles.planes, job.outer - first_plane));
+
+    const int loads = planes * rows * tiles.input_packs.divisor();
+    for (int item = threadIdx.x; item < loads; item += kThreads) {
+      const auto [line, pack] = tiles.input_packs.split(item);
+      const auto [plane, row] = tiles.rows.split(line);
+      const auto [column, channel] = tiles.channels.split(pack * kInputPack);
+      if (pack * kInputPack >= input_width || channel >= live_channels) continue;
+      const Span span = y.spans[row];
+      const In* from = in + (first_plane + plane) * in_plane + span.first * in_pitch +
+                       column * job.inner + channel;
+      Pack<Real, kInputPack> sum{};
+#pragma unroll 4
+      for (int k = 0; k < span.count; ++k) {
+        add_scaled(sum, y.weights[k * rows + row], load<kInputPack>(from + k * in_pitch));
+      }
+      store(lines + item * kInputPack, sum);
+    }
+    __syncthreads();
+
+    const int stores = planes * rows / kRows * tiles.output_packs.divisor();
+    for (int item = threadIdx.x; item < stores; item += kThreads) {
+      const auto [group, pack] = tiles.output_packs.split(item);
+      const auto [plane, row] = tiles.rows.split(group * kRows);
+      const auto start = tiles.channels.split(pack * kOutputPack);
+      if (start.quotient >= live_columns || start.remainder >= live_channels) continue;
+      Pack<Real, kOutputPack> sums[kRows] = {};
+#pragma unroll
+      for (int i = 0; i < kOutputPack; ++i) {
+        const auto [column, channel] = tiles.channels.split(pack * kOutputPack + i);
+        const Span span = x.spans[column];
+        const Real* from = lines + group * kRows * tiles.pitch + lead +
+                           (span.first - first_input) * channels + channel;
+#pragma unroll 2
+        for (int k = 0; k < span.count; ++k, from += channels) {
+          const Real weight = x.weights[k * x.size + column];
+#pragma unroll
+          for (int r = 0; r < kRows; ++r) {
+            sums[r][i] = std::fma(weight, from[r * tiles.pitch], sums[r][i]);
+          }
+        }
+      }
+      Out* to = out + (first_plane + plane) * out_plane + row * out_pitch +
+                start.quotient * job.inner + start.remainder;
+#pragma unroll
+      for (int r = 0; r < kRows; ++r, to += out_pitch) {
+        if (row + r < live_rows) store(to, convert<Out>(sums[r]));
+      }
+    }
+    __syncthreads();
+  }
+}
+
+// For bands too wide to tile: a block sums each output's taps, in a fixed order.
+template <typename In, typename Out>
+__global__ void __launch_bounds__(kThreads) resize_wide(const Separable job, int64_t outputs) {
+  using Real = Accumulator<Out>;
+  __shared__ Real partial[kThreads];
+  for (int64_t index = blockIdx.x; index < outputs; index += gridDim.x) {
+    const int64_t pixel = index / job.inner, line = pixel / job.x.outputs();
+    const int column = pixel % job.x.outputs(), row = line % job.y.outputs();
+    const Span y = job.y.span(row), x = job.x.span(column);
+    const In* plane = static_cast<const In*>(job.input) + index % job.inner +
+                      line / job.y.outputs() * job.y.inputs() * job.x.inputs() * job.inner;
+    Real sum = 0;
+    for (int64_t tap = threadIdx.x; tap < int64_t{y.count} * x.count; tap += kThreads) {
+      const int i = y.first + tap / x.count, j = x.first + tap % x.count;
+      const auto value = static_cast<Real>(plane[(int64_t{i} * job.x.inputs() + j) * job.inner]);
+      sum = std::fma(job.y.weight<Real>(row, i) * job.x.weight<Real>(column, j), value, sum);
+    }
+    partial[threadIdx.x] = sum;
+    for (unsigned half = kThreads / 2; half > 0; half /= 2) {
+      __syncthreads();
+      if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
+    }
+    if (threadIdx.x == 0) static_cast<Out*>(job.output)[index] = static_cast<Out>(partial[0]);
+    __syncthreads();
+  }
+}
+
+template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
+bool try_tiles(const backend::Cuda& gpu, const Separable& job) {
+  const auto fits = [&](const void* data, int64_t width, int pack, size_t bytes) {
+    // A tile holds whole pixels, or a slice of each one's channels if they are many.
+    const int64_t unit = job.inner % pack == 0 || job.inner > 32 ? job.inner : width * job.inner;
+    return address(data) % (pack * bytes) == 0 && unit % pack == 0;
+  };
+  if (!fits(job.input, job.x.inputs(), kInputPack, sizeof(In)) ||
+      !fits(job.output, job.x.outputs(), kOutputPack, sizeof(Out))) {
+    return false;
+  }
+  const auto tiles = choose_tiling(job, {kInputPack, kOutputPack, kRows, sizeof(Accumulator<Out>)});
+  if (tiles) launch(gpu, tiles->grid, resize_tiles<In, Out, kInputPack, kOutputPack, kRows>, job, *tiles);
+  return tiles.has_value();
+}
+
+// Stores dominate an enlargement: a thread makes many rows, which share its column's weights.
+// Loads dominate a reduction: they are wide, and shared memory goes to long lines instead.
+template <typename In, typename Out>
+void run_typed(const backend::Cuda& gpu, const Separable& job) {
+  constexpr int kLoad = std::min<int>(16 / sizeof(In), 8), kStore = sizeof(Out) == 2 ? 2 : 1;
+  const bool grows =
+      2 * int64_t{job.y.outputs()} * job.x.outputs() > int64_t{job.y.inputs()} * job.x.inputs();
+  if (grows && (try_tiles<In, Out, kLoad, kStore, 8>(gpu, job) ||
+                try_tiles<In, Out, 1, kStore, 8>(gpu, job) ||
+                try_tiles<In, Out, 1, 1, 8>(gpu, job))) {
+    return;
+  }
+  if (try_tiles<In, Out, kLoad, 1, 2>(gpu, job) || try_tiles<In, Out, 2, 1, 2>(gpu, job) ||
+      try_tiles<In, Out, 1, 1, 2>(gpu, job)) {
+    return;
+  }
+  const int64_t outputs = job.outer * job.y.outputs() * job.x.outputs() * job.inner;
+  launch(gpu, {std::min<int64_t>(outputs, 1 << 20)}, resize_wide<In, Out>, job, outputs);
+}
+
+}  // namespace
+
+void run(const backend::Cuda& gpu, const Separable& job) {
+  if (job.dtype == Dtype::kUInt8) return run_typed<uint8_t, float>(gpu, job);
+  with_floating_type(job.dtype,
+                     [&]<typename T>(std::type_identity<T>) { run_typed<T, T>(gpu, job); });
+}
+
+}  // namespace torch_gradops::resize

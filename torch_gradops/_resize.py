@@ -1,0 +1,73 @@
+"""TensorFlow's nearest-neighbour and bilinear resizing, and their gradients."""
+
+import torch
+from torch import Tensor
+
+from ._sizes import Size, as_list, trace_call
+
+
+def resize_nearest_neighbor(
+    input: Tensor,
+    size: Size,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Resize images of any type to `size`, (height, width), by copying the nearest pixel.
+
+    The flags and `data_format` are those of `resize_bilinear`.
+    """
+    if not torch.jit.is_scripting() and torch._C._is_tracing():
+        return trace_call(resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format)
+    return torch.ops.torch_gradops.resize_nearest_neighbor(input, as_list(size), align_corners, half_pixel_centers, data_format)
+
+
+def resize_bilinear(
+    input: Tensor,
+    size: Size,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Resize images to `size`, (height, width), by blending the four nearest pixels.
+
+    With neither flag, output pixel `i` lies at `i * n / m` in the input. That is TensorFlow 1's
+    rule, not PyTorch's `align_corners=False`.
+
+    Args:
+        input: A 4-D batch of images. Integer images give float32.
+        size: The result's height and width.
+        align_corners: Line up the centres of the corner pixels.
+        half_pixel_centers: Line up the images' edges, as TensorFlow 2 and PyTorch do.
+        data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
+    """
+    if not torch.jit.is_scripting() and torch._C._is_tracing():
+        return trace_call(resize_bilinear, input, size, align_corners, half_pixel_centers, data_format)
+    return torch.ops.torch_gradops.resize_bilinear(input, as_list(size), align_corners, half_pixel_centers, data_format)
+
+
+def resize_nearest_neighbor_grad(
+    grad: Tensor,
+    input_size: Size,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Return the gradient of `resize_nearest_neighbor`'s input, given that of its result."""
+    if not torch.jit.is_scripting() and torch._C._is_tracing():
+        return trace_call(resize_nearest_neighbor_grad, grad, input_size, align_corners, half_pixel_centers, data_format)
+    return torch.ops.torch_gradops.resize_nearest_neighbor_grad(grad, as_list(input_size), align_corners, half_pixel_centers, data_format)
+
+
+def resize_bilinear_grad(
+    grad: Tensor,
+    input_size: Size,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Return the gradient of `resize_bilinear`'s input, given that of its result."""
+    if not torch.jit.is_scripting() and torch._C._is_tracing():
+        return trace_call(resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format)
+    return torch.ops.torch_gradops.resize_bilinear_grad(grad, as_list(input_size), align_corners, half_pixel_centers, data_format)
+

@@ -73,7 +73,9 @@ class BuildWithCMake(build_ext):
         }
         cmake = tool("cmake")
         definitions = [f"-D{name}={value}" for name, value in options.items()]
-        subprocess.run([cmake, "-S", ROOT / "csrc", "-B", tree, "-GNinja", *definitions], check=True)
+        subprocess.run(
+            [cmake, "-S", ROOT / "csrc", "-B", tree, "-GNinja", *definitions], check=True
+        )
         jobs = os.environ.get("MAX_JOBS") or str(min(os.cpu_count() or 1, 16))
         subprocess.run([cmake, "--build", tree, "-j", jobs, "--target", "install"], check=True)
 

@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, co
 
   const int live_rows = std::min(rows, job.y.outputs() - first_row);
   const int live_columns = std::min(tiles.columns, job.x.outputs() - first_column);
-  const int live_channels = static_cast<int>(std::min<int64_t>(channels, job.inner - first_channel));
+  const int live_channels =
+      static_cast<int>(std::min<int64_t>(channels, job.inner - first_channel));
   const int first_input = x.spans[0].first;
   const int lead = tiles.tiles_c == 1 ? int64_t{first_input} * channels % kInputPack : 0;
   const int input_width = (x.spans[live_columns - 1].end() - first_input) * channels + lead;
@@ -159,7 +160,8 @@ bool try_tiles(const backend::Cuda& gpu, const Separable& job) {
     return false;
   }
   const auto tiles = choose_tiling(job, {kInputPack, kOutputPack, kRows, sizeof(Accumulator<Out>)});
-  if (tiles) launch(gpu, tiles->grid, resize_tiles<In, Out, kInputPack, kOutputPack, kRows>, job, *tiles);
+  if (tiles)
+    launch(gpu, tiles->grid, resize_tiles<In, Out, kInputPack, kOutputPack, kRows>, job, *tiles);
   return tiles.has_value();
 }
 
@@ -170,9 +172,9 @@ void run_typed(const backend::Cuda& gpu, const Separable& job) {
   constexpr int kLoad = std::min<int>(16 / sizeof(In), 8), kStore = sizeof(Out) == 2 ? 2 : 1;
   const bool grows =
       2 * int64_t{job.y.outputs()} * job.x.outputs() > int64_t{job.y.inputs()} * job.x.inputs();
-  if (grows && (try_tiles<In, Out, kLoad, kStore, 8>(gpu, job) ||
-                try_tiles<In, Out, 1, kStore, 8>(gpu, job) ||
-                try_tiles<In, Out, 1, 1, 8>(gpu, job))) {
+  if (grows &&
+      (try_tiles<In, Out, kLoad, kStore, 8>(gpu, job) ||
+       try_tiles<In, Out, 1, kStore, 8>(gpu, job) || try_tiles<In, Out, 1, 1, 8>(gpu, job))) {
     return;
   }
   if (try_tiles<In, Out, kLoad, 1, 2>(gpu, job) || try_tiles<In, Out, 2, 1, 2>(gpu, job) ||

@@ -83,9 +83,11 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
   const int64_t pitch =
       round_up<int64_t>(job.x.reach(columns) * channels + shape.input_pack - 1, shape.input_pack);
 
-  const int64_t lines = std::max<int64_t>(
-      std::min(kLineBudget / pitch, output_budget / (columns * channels)) / shape.thread_rows, 1) *
-                        shape.thread_rows;
+  const int64_t lines =
+      std::max<int64_t>(
+          std::min(kLineBudget / pitch, output_budget / (columns * channels)) / shape.thread_rows,
+          1) *
+      shape.thread_rows;
   const int rows = even_part(height, std::min<int64_t>(lines, 256), shape.thread_rows);
   const int64_t planes = std::clamp<int64_t>(lines / rows, 1, job.outer);
   const int64_t row_taps = job.y.reach(1), column_taps = job.x.reach(1);

@@ -44,7 +44,7 @@ def _load() -> None:
             f"running. {_REBUILD}"
         )
     try:
-        torch.ops.load_library(os.environ.get("TORCH_GRADOPS_LIBRARY", _LIBRARY))  # type: ignore[no-untyped-call]
+        torch.ops.load_library(os.environ.get("TORCH_GRADOPS_LIBRARY", _LIBRARY))
     except OSError as error:
         raise ImportError(
             f"torch_gradops does not load with torch {torch.__version__}: "

@@ -18,8 +18,12 @@ def resize_nearest_neighbor(
     The flags and `data_format` are those of `resize_bilinear`.
     """
     if not torch.jit.is_scripting() and torch._C._is_tracing():
-        return trace_call(resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format)
-    return torch.ops.torch_gradops.resize_nearest_neighbor(input, as_list(size), align_corners, half_pixel_centers, data_format)
+        return trace_call(
+            resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format
+        )
+    return torch.ops.torch_gradops.resize_nearest_neighbor(
+        input, as_list(size), align_corners, half_pixel_centers, data_format
+    )
 
 
 def resize_bilinear(
@@ -42,8 +46,12 @@ def resize_bilinear(
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
     if not torch.jit.is_scripting() and torch._C._is_tracing():
-        return trace_call(resize_bilinear, input, size, align_corners, half_pixel_centers, data_format)
-    return torch.ops.torch_gradops.resize_bilinear(input, as_list(size), align_corners, half_pixel_centers, data_format)
+        return trace_call(
+            resize_bilinear, input, size, align_corners, half_pixel_centers, data_format
+        )
+    return torch.ops.torch_gradops.resize_bilinear(
+        input, as_list(size), align_corners, half_pixel_centers, data_format
+    )
 
 
 def resize_nearest_neighbor_grad(
@@ -55,8 +63,17 @@ def resize_nearest_neighbor_grad(
 ) -> Tensor:
     """Return the gradient of `resize_nearest_neighbor`'s input, given that of its result."""
     if not torch.jit.is_scripting() and torch._C._is_tracing():
-        return trace_call(resize_nearest_neighbor_grad, grad, input_size, align_corners, half_pixel_centers, data_format)
-    return torch.ops.torch_gradops.resize_nearest_neighbor_grad(grad, as_list(input_size), align_corners, half_pixel_centers, data_format)
+        return trace_call(
+            resize_nearest_neighbor_grad,
+            grad,
+            input_size,
+            align_corners,
+            half_pixel_centers,
+            data_format,
+        )
+    return torch.ops.torch_gradops.resize_nearest_neighbor_grad(
+        grad, as_list(input_size), align_corners, half_pixel_centers, data_format
+    )
 
 
 def resize_bilinear_grad(
@@ -68,6 +85,9 @@ def resize_bilinear_grad(
 ) -> Tensor:
     """Return the gradient of `resize_bilinear`'s input, given that of its result."""
     if not torch.jit.is_scripting() and torch._C._is_tracing():
-        return trace_call(resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format)
-    return torch.ops.torch_gradops.resize_bilinear_grad(grad, as_list(input_size), align_corners, half_pixel_centers, data_format)
-
+        return trace_call(
+            resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format
+        )
+    return torch.ops.torch_gradops.resize_bilinear_grad(
+        grad, as_list(input_size), align_corners, half_pixel_centers, data_format
+    )

@@ -20,21 +20,17 @@ def as_list(size: Size) -> list[int]:
     return size  # the operator reports what is wrong with it
 
 
-def holds_traced_size(size: Size) -> bool:
-    """Tell whether `torch.jit.trace` has put sizes that it follows into a list."""
-    return isinstance(size, list | tuple) and any(isinstance(side, Tensor) for side in size)
+def _stacked_if_traced(value: Any) -> Any:
+    if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
+        return torch.stack([torch.zeros((), dtype=torch.int64) + item for item in value])
+    return value
 
 
 @torch.jit.unused
 def trace_call(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
-    """Record a call of a wrapper whose list arguments hold traced sizes.
+    """Record a call of a wrapper whose list arguments may hold traced sizes.
 
     The tracer asserts on such a list, and `int()` would freeze it. A scripted function can take it
     as a tensor and unpack that on every run.
     """
-    packed = (
-        torch.stack([torch.as_tensor(item) for item in value]) if holds_traced_size(value) else value
-        for value in arguments
-    )
-    result: Tensor = torch.jit.script(function)(*packed)
-    return result
+    return torch.jit.script_if_tracing(function)(*map(_stacked_if_traced, arguments))

@@ -14,7 +14,7 @@ struct Cuda {
 
 }  // namespace torch_gradops::backend
 
-#define GRADOPS_DECLARE_KERNEL(Job)                     \
+#define GRADOPS_DECLARE_KERNEL(Job)                         \
   void run(::torch_gradops::backend::Baseline, const Job&); \
   void run(::torch_gradops::backend::Avx2, const Job&);     \
   void run(::torch_gradops::backend::Avx512, const Job&);   \

@@ -1,6 +1,4 @@
 // The nearest-neighbour resize on the CPU: a copy, so it moves bytes and knows no types.
-#include <ATen/cpu/vec/intrinsics.h>
-
 #include <array>
 #include <bit>
 #include <cstring>
@@ -8,6 +6,7 @@
 #include "core/resize.h"
 #include "cpu/buffer.h"
 #include "cpu/parallel.h"
+#include "cpu/simd.h"
 #include "cpu/target.h"
 
 namespace torch_gradops::resize {
@@ -17,14 +16,15 @@ using namespace cpu;
 
 // A shuffle picks each lane of one vector from a window of consecutive input lanes.
 #if defined(CPU_CAPABILITY_AVX512)
-template <typename LaneType>
+template <typename LaneType, int kWindowVectors>
 struct WideShuffle {
   using Lane = LaneType;
-  static constexpr int kBytes = 64, kWindowBytes = 128;
+  static constexpr int kBytes = 64, kWindowBytes = kWindowVectors * kBytes;
 
   static void apply(const std::byte* in, const Lane* picks, std::byte* out) {
-    const __m512i low = _mm512_loadu_si512(in), high = _mm512_loadu_si512(in + kBytes);
-    const __m512i index = _mm512_loadu_si512(picks);
+    const __m512i low = _mm512_loadu_si512(in),
+                  high = _mm512_loadu_si512(in + kWindowBytes - kBytes);
+    const __m512i index = _mm512_load_si512(picks);
     _mm512_storeu_si512(out, sizeof(Lane) == 4 ? _mm512_permutex2var_epi32(low, index, high)
                                                : _mm512_permutex2var_epi16(low, index, high));
   }
@@ -37,7 +37,8 @@ struct WordShuffle {
   static void apply(const std::byte* in, const Lane* picks, std::byte* out) {
     const __m256i window = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in));
     const __m256i index = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(picks));
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_permutevar8x32_epi32(window, index));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
+                        _mm256_permutevar8x32_epi32(window, index));
   }
 };
 #endif
@@ -57,7 +58,8 @@ struct ByteShuffle {
 
 // Makes a row pixel by pixel, in moves of kMove bytes. Touches nothing outside the two rows.
 template <int64_t kMove>
-void move_pixels(const std::byte* in, std::byte* out, const int* sources, int count, int64_t bytes) {
+void move_pixels(const std::byte* in, std::byte* out, const int* sources, int count,
+                 int64_t bytes) {
   if (bytes == kMove) {
     for (int x = 0; x < count; ++x) std::memcpy(out + x * kMove, in + sources[x] * kMove, kMove);
     return;
@@ -107,20 +109,25 @@ class RowShuffler {
       for (int i = 0; i < per_pixel; ++i) wanted[at++] = pixels.source(x) * per_pixel + i;
     }
     // A step ends early only where the next pixel leaves its window.
-    steps_.reserve(total / kLanes + job.x.targets + 1);
+    const int most = total / kLanes + job.x.targets + 1;
+    steps_.reserve(most);
+    picks_.reserve(most);
     for (int at = 0; at < total;) {
       // The next pixel may repeat this one, so the window starts with the whole of it.
       const int window = wanted[at] - at % per_pixel;
-      Step& step = steps_[count_++] = {{}, window * kLaneBytes, at * kLaneBytes};
+      steps_[count_] = {window * kLaneBytes, at * kLaneBytes};
+      Picks& picks = picks_[count_++] = {};
       for (int lane = 0; lane < kLanes && at < total && wanted[at] < window + kWindowLanes;) {
-        step.picks[lane++] = static_cast<Lane>(wanted[at++] - window);
+        picks[lane++] = static_cast<Lane>(wanted[at++] - window);
       }
     }
   }
 
   void operator()(const std::byte* in, std::byte* out) const {
-    for (const Step *step = steps_.data(), *end = step + count_; step != end; ++step) {
-      Shuffle::apply(in + step->from, step->picks.data(), out + step->to);
+    const Picks* picks = picks_.data();
+    for (const Step *step = steps_.data(), *end = step + count_; step != end; ++step, ++picks) {
+      prefetch_after(out + step->to);
+      Shuffle::apply(in + step->from, picks->data(), out + step->to);
     }
   }
 
@@ -130,42 +137,46 @@ class RowShuffler {
   static constexpr int kLanes = Shuffle::kBytes / kLaneBytes;
   static constexpr int kWindowLanes = Shuffle::kWindowBytes / kLaneBytes;
 
+  using Picks = std::array<Lane, kLanes>;
   struct Step {
-    std::array<Lane, kLanes> picks;
     int from, to;  // in bytes
   };
 
   Buffer<Step> steps_;
+  Buffer<Picks> picks_;
   int count_ = 0;
 };
 
-// make_row(in, out, room) makes one row, and may touch `room` bytes past both rows.
+// make_row(in, out, room) makes one row, and may touch `room` bytes past both rows. With `reuse`, a
+// row that equals the one above is copied from there instead.
 template <typename MakeRow>
-void for_each_row(const Nearest& job, const MakeRow& make_row) {
-  constexpr int64_t kCachedRowBytes = 16384;
-  const int64_t in_bytes = job.x.sources * job.pixel_bytes;
-  const int64_t out_bytes = job.x.targets * job.pixel_bytes;
+void for_each_row(const Nearest& job, bool reuse, const MakeRow& make_row) {
   const int64_t rows = job.outer * job.y.targets;
-  const auto* input = static_cast<const std::byte*>(job.input);
-  const std::byte* input_end = input + job.outer * job.y.sources * in_bytes;
-  const bool repeats = out_bytes >= 1024 && out_bytes <= kCachedRowBytes;
-  parallel_for(rows, threads_for(rows * out_bytes / 4), [&](int64_t begin, int64_t end) {
-    const Axis axis = job.y;
-    const std::byte* plane = input + begin / axis.targets * axis.sources * in_bytes;
-    const std::byte* previous = nullptr;
+  const Buffer<int> source_rows(job.y.targets);
+  for (int y = 0; y < job.y.targets; ++y) source_rows[y] = job.y.nearest(y);
+  const int64_t threads = threads_for(rows * job.x.targets * job.pixel_bytes / 4);
+  parallel_for(rows, threads, [&](int64_t begin, int64_t end) {
+    // Locals, since a store of bytes could change anything behind a pointer.
+    const int height = job.y.targets;
+    const int* sources = source_rows.data();
+    const int64_t in_bytes = job.x.sources * job.pixel_bytes,
+                  plane_bytes = job.y.sources * in_bytes;
+    const int64_t out_bytes = job.x.targets * job.pixel_bytes;
+    const auto* input = static_cast<const std::byte*>(job.input);
+    const std::byte* last_in = input + job.outer * plane_bytes - in_bytes;
+    const std::byte* plane = input + begin / height * plane_bytes;
     std::byte* out = static_cast<std::byte*>(job.output) + begin * out_bytes;
-    for (int y = static_cast<int>(begin % axis.targets); begin < end; ++begin, out += out_bytes) {
-      const std::byte* in = plane + axis.nearest(y) * in_bytes;
-      if (repeats && in == previous) {
+    const std::byte* last_out = out + (end - begin - 1) * out_bytes;
+    const std::byte* previous = nullptr;
+    for (int y = static_cast<int>(begin % height); out <= last_out; out += out_bytes) {
+      const std::byte* in = plane + sources[y] * in_bytes;
+      if (reuse && in == previous) {
         std::memcpy(out, out - out_bytes, out_bytes);
       } else {
-        make_row(in, out, std::min(input_end - in - in_bytes, (end - begin - 1) * out_bytes));
+        make_row(in, out, std::min(last_in - in, last_out - out));
       }
       previous = in;
-      if (++y == axis.targets) {
-        y = 0;
-        plane += axis.sources * in_bytes;
-      }
+      if (++y == height) y = 0, plane += plane_bytes;
     }
   });
 }
@@ -181,7 +192,7 @@ bool try_shuffles(const Nearest& job, const PixelCopier& pixels) {
     return false;
   }
   const RowShuffler<Shuffle> shuffles(job, pixels);
-  for_each_row(job, [&](const std::byte* in, std::byte* out, int64_t room) {
+  for_each_row(job, Shuffle::kBytes < 32, [&](const std::byte* in, std::byte* out, int64_t room) {
     room >= shuffles.kOverrun ? shuffles(in, out) : pixels(in, out);
   });
   return true;
@@ -192,14 +203,18 @@ bool try_shuffles(const Nearest& job, const PixelCopier& pixels) {
 void run(cpu::Target, const Nearest& job) {
   const PixelCopier pixels(job);
 #if defined(CPU_CAPABILITY_AVX512)
-  if (try_shuffles<WideShuffle<uint32_t>>(job, pixels) ||
-      try_shuffles<WideShuffle<uint16_t>>(job, pixels) || try_shuffles<ByteShuffle>(job, pixels)) {
+  const bool narrow = job.x.scale <= 0.5f;  // one vector of input fills one of output
+  if ((narrow && try_shuffles<WideShuffle<uint32_t, 1>>(job, pixels)) ||
+      try_shuffles<WideShuffle<uint32_t, 2>>(job, pixels) ||
+      try_shuffles<WideShuffle<uint16_t, 2>>(job, pixels) ||
+      try_shuffles<ByteShuffle>(job, pixels)) {
     return;
   }
 #elif defined(CPU_CAPABILITY_AVX2)
   if (try_shuffles<WordShuffle>(job, pixels) || try_shuffles<ByteShuffle>(job, pixels)) return;
 #endif
-  for_each_row(job, [&](const std::byte* in, std::byte* out, int64_t) { pixels(in, out); });
+  for_each_row(job, job.pixel_bytes < 256,
+               [&](const std::byte* in, std::byte* out, int64_t) { pixels(in, out); });
 }
 
 }  // namespace torch_gradops::resize

@@ -50,6 +50,7 @@ GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* w
     const auto *first = source(0), *second = source(1);
     const V first_weight(weights[0]), second_weight(weights[1]);
     return for_each_vector<Out>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      prefetch_after(out + at);
       const V sum = first_weight * load_vec(first + at, lanes);
       store_vec(out + at, at::vec::fmadd(second_weight, load_vec(second + at, lanes), sum), lanes);
     });
@@ -68,7 +69,10 @@ GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* w
       }
     }
     GRADOPS_UNROLL
-    for (int i = 0; i < kChains; ++i) store_vec(out + done + i * kStep, sums[i]);
+    for (int i = 0; i < kChains; ++i) {
+      prefetch_after(out + done + i * kStep);
+      store_vec(out + done + i * kStep, sums[i]);
+    }
   }
   for_each_vector<Out>(done, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
     V sum(0);

@@ -127,8 +127,8 @@ void run_typed(const Separable& job) {
   const int64_t threads =
       threads_for(job.outer * std::max(job.y.inputs(), job.y.outputs()) * longer_row);
   // Neighbouring tiles both read their common taps, so a tile spans several outputs.
-  const int64_t tile_width = std::max<int64_t>(
-      ceil_div(width, ceil_div(longer_row, kTileElements)), std::min<int64_t>(width, 8));
+  const int64_t tile_width = std::max<int64_t>(ceil_div(width, ceil_div(longer_row, kTileElements)),
+                                               std::min<int64_t>(width, 8));
   const int64_t tiles_x = ceil_div(width, tile_width);
   const int64_t wanted_y = tiles_x == 1 ? 1 : ceil_div(rows, kTileRows);
   const int64_t tiles_y =

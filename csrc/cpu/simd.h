@@ -90,7 +90,8 @@ GRADOPS_INLINE inline Vec<T> load_vec(const T* from, int count) {
 template <typename T>
 GRADOPS_INLINE inline void store_vec(T* to, const Vec<T>& values, int count) {
 #if defined(CPU_CAPABILITY_AVX2)
-  if constexpr (std::is_same_v<T, float>) return _mm256_maskstore_ps(to, first_lanes(count), values);
+  if constexpr (std::is_same_v<T, float>)
+    return _mm256_maskstore_ps(to, first_lanes(count), values);
 #endif
   if constexpr (std::is_floating_point_v<T>) {
     values.store(to, count);
@@ -117,6 +118,14 @@ GRADOPS_INLINE inline void for_each_vector(int64_t begin, int64_t count, const B
   for (int64_t offset = begin; offset < count; offset += kLanes<T>) {
     body(std::min(offset, last), Full{});
   }
+}
+
+// Asks for memory some way past `at`, so that it arrives while other work goes on.
+template <typename T>
+GRADOPS_INLINE inline void prefetch_after(const T* at) {
+  constexpr uintptr_t kDistance = 2048;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + kDistance));
 }
 
 // A square of lanes.

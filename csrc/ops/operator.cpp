@@ -75,8 +75,9 @@ at::Tensor apply_plain_node(const char* name, const Call& call, Backward backwar
                             c10::function_ref<at::Tensor(const Tensors&, const Tensors&)> tangent) {
   at::Tensor result = call.compute();
   if (const Wanted wanted = wanted_gradients(call.inputs); wanted.any()) {
-    torch::autograd::set_history(result, make_node(name, call.save(wanted), backward,
-                                                   torch::autograd::collect_next_edges(call.inputs)));
+    torch::autograd::set_history(result,
+                                 make_node(name, call.save(wanted), backward,
+                                           torch::autograd::collect_next_edges(call.inputs)));
   }
   if (std::ranges::any_of(call.inputs, has_tangent)) {
     Tensors tangents, primals;

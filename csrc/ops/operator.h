@@ -65,7 +65,7 @@ at::Tensor apply_plain_node(const char* name, const Call& call, Backward backwar
 at::Tensor forward_in(AutogradContext* context, const Call& call, Wanted wanted);
 Tensors backward_in(AutogradContext* context, const at::Tensor& grad, Backward backward);
 
-inline const at::Tensor& as_tensor(const at::Tensor& tensor) { return tensor; }
+inline at::Tensor as_tensor(const at::Tensor& tensor) { return tensor; }
 inline at::Tensor as_tensor(const std::optional<at::Tensor>& tensor) {
   return tensor.value_or(at::Tensor());
 }
@@ -78,8 +78,8 @@ template <typename Op>
 struct Function : torch::autograd::Function<Function<Op>> {
   static constexpr bool is_traceable = true;
 
-  static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/,
-                            const Call& call, Wanted wanted) {
+  static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, const Call& call,
+                            Wanted wanted) {
     return forward_in(context, call, wanted);
   }
 
@@ -146,7 +146,8 @@ void define_kernels(torch::Library& library, const std::string& signature) {
 template <typename Op>
 void define(torch::Library& library, const std::string& signature) {
   define_kernels<Op>(library, signature);
-  library.impl(Op::kName, torch::dispatch(c10::DispatchKey::Autograd, &autograd::Kernel<Op>::apply));
+  library.impl(Op::kName,
+               torch::dispatch(c10::DispatchKey::Autograd, &autograd::Kernel<Op>::apply));
 }
 
 }  // namespace torch_gradops

@@ -47,12 +47,13 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
                                           inner * input.element_size(), y, x});
   }
-  const Dtype dtype = input.scalar_type() == at::kByte
-                          ? Dtype::kUInt8
-                          : kernel_dtype(how.op, how.input_name, c10::toRealValueType(input.scalar_type()));
+  const Dtype dtype =
+      input.scalar_type() == at::kByte
+          ? Dtype::kUInt8
+          : kernel_dtype(how.op, how.input_name, c10::toRealValueType(input.scalar_type()));
   launch(input.device(), Separable{input.const_data_ptr(), result.mutable_data_ptr(), dtype, outer,
-                                   input.is_complex() ? 2 * inner : inner,
-                                   Band{y, how.adjoint}, Band{x, how.adjoint}});
+                                   input.is_complex() ? 2 * inner : inner, Band{y, how.adjoint},
+                                   Band{x, how.adjoint}});
 }
 
 }  // namespace

@@ -39,11 +39,11 @@ struct Saved {
   }
 
  private:
-  void push(at::Tensor tensor) { tensors.push_back(std::move(tensor)); }
+  void push(at::Tensor&& tensor) { tensors.push_back(std::move(tensor)); }
 
   template <typename Field>
-  void push(Field field) {
-    values.emplace_back(std::move(field));
+  void push(Field&& field) {
+    values.emplace_back(std::forward<Field>(field));
   }
 };
 

@@ -10,14 +10,14 @@
 namespace torch_gradops {
 namespace {
 
-// A result this large comes fresh from the system on every call, and faulting it in by 4 KiB pages
-// takes several times as long as computing it.
+// Large results often come fresh from the system, and faulting one in by 4 KiB pages takes several
+// times as long as computing it. Every byte is about to be written, so huge pages waste nothing.
 void prefer_huge_pages([[maybe_unused]] const at::Tensor& tensor) {
 #ifdef __linux__
-  constexpr size_t kPage = size_t{2} << 20, kAlwaysMapped = size_t{32} << 20;
+  constexpr size_t kPage = size_t{2} << 20;
   void* start = tensor.mutable_data_ptr();
   size_t bytes = tensor.nbytes();
-  if (bytes >= kAlwaysMapped && std::align(kPage, kPage, start, bytes) != nullptr) {
+  if (bytes >= 2 * kPage && std::align(kPage, kPage, start, bytes) != nullptr) {
     madvise(start, bytes / kPage * kPage, MADV_HUGEPAGE);
   }
 #endif

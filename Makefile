@@ -1,0 +1,53 @@
+# Everything runs in .venv. To use an environment as it is, offline too: make test PYTHON=python3
+VENV_PYTHON := .venv/bin/python
+PYTHON ?= $(VENV_PYTHON)
+ENVIRONMENT := $(if $(filter $(VENV_PYTHON),$(PYTHON)),.venv/installed)
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)
+
+TREE := build/cmake
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+NATIVE_SOURCES = $(shell find csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: build demo test test-large bench lint format clean
+
+build: $(ENVIRONMENT)
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+.venv/installed: pyproject.toml
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --upgrade 'pip>=25.1'
+	$(PYTHON) -m pip install --group dev
+	$(PYTHON) -m pip install --no-build-isolation --no-deps --editable .
+	touch $@
+
+demo: build
+	$(PYTHON) examples/train_upsampler.py $(PHOTO)
+
+test: build
+	cmake --build $(TREE) -j $(JOBS) --target test_programs
+	$(TREE)/tests/core_tests
+	$(PYTHON) -W ignore tests/cpp/export_model.py $(TREE)/tests/model.pt
+	$(TREE)/tests/cpp_tests $(TREE)/tests/model.pt
+	$(PYTHON) -m pytest
+
+test-large: build
+	$(PYTHON) -m pytest -m large
+
+bench: build
+	$(PYTHON) -m benchmarks $(FAMILY) --out docs/benchmarks
+
+lint: build
+	ruff check
+	ruff format --check
+	mypy
+	clang-format --dry-run --Werror $(NATIVE_SOURCES)
+	$(PYTHON) .ci/tidy.py $(TREE)
+
+format: $(ENVIRONMENT)
+	ruff check --fix-only --quiet
+	ruff format --quiet
+	clang-format -i $(NATIVE_SOURCES)
+
+clean:
+	rm -rf build dist torch_gradops/include torch_gradops/lib torch_gradops/share

@@ -1,0 +1,72 @@
+// Holds the arithmetic that sizes CUDA tiles to far more cases than tensors could cover.
+#include <array>
+#include <cstdio>
+#include <random>
+
+#include "core/divider.h"
+#include "core/resize_band.h"
+
+namespace {
+
+using namespace torch_gradops;
+using namespace torch_gradops::resize;
+
+int log_uniform(std::mt19937& random, double most) {
+  return static_cast<int>(std::pow(most, std::uniform_real_distribution<>()(random)));
+}
+
+bool divider_is_exact(std::mt19937& random) {
+  const int divisor = log_uniform(random, INT32_MAX), any = log_uniform(random, INT32_MAX);
+  return std::ranges::all_of(std::array{0, divisor - 1, divisor, any, INT32_MAX}, [&](int value) {
+    const auto [quotient, remainder] = Divider(divisor).split(value);
+    return quotient == value / divisor && remainder == value % divisor;
+  });
+}
+
+Axis random_axis(std::mt19937& random) {
+  const double most = random() % 2 == 0 ? 100 : kSideLimit;
+  const int sources = log_uniform(random, most), targets = log_uniform(random, most);
+  const auto filter = static_cast<Filter>(random() % 2);
+  return Axis::between(sources, targets, filter, static_cast<Coordinates>(random() % 3));
+}
+
+bool reach_bounds_every_run(std::mt19937& random) {
+  const Band band{random_axis(random), random() % 2 == 0};
+  const int count = log_uniform(random, std::min(band.outputs(), 1024) + 1);
+  const int last_start = band.outputs() - count;
+  const int any = static_cast<int>(random() % (last_start + 1));
+  return std::ranges::all_of(std::array{0, any, last_start}, [&](int first) {
+    return band.span(first + count - 1).end() - band.span(first).first <= band.reach(count);
+  });
+}
+
+bool transpose_holds_every_tap(std::mt19937& random) {
+  const Axis axis = random_axis(random);
+  const int target = static_cast<int>(random() % axis.targets);
+  const Span taps = axis.taps(target);
+  for (int source = taps.first - 1; source <= taps.end(); ++source) {
+    if (source < 0 || source >= axis.sources) continue;
+    const Span readers = Band{axis, true}.span(source);
+    const bool listed = readers.first <= target && target < readers.end();
+    if (listed != (taps.first <= source && source < taps.end())) return false;
+  }
+  return taps.first >= 0 && taps.end() <= axis.sources;
+}
+
+}  // namespace
+
+int main() {
+  const std::pair<const char*, bool (*)(std::mt19937&)> properties[] = {
+      {"divider_is_exact", divider_is_exact},
+      {"reach_bounds_every_run", reach_bounds_every_run},
+      {"transpose_holds_every_tap", transpose_holds_every_tap}};
+  int failed = 0;
+  for (const auto& [name, holds] : properties) {
+    std::mt19937 random(1);
+    int trial = 0;
+    while (trial < 1000000 && holds(random)) ++trial;
+    if (trial < 1000000) std::printf("%s fails on trial %d\n", name, trial), ++failed;
+  }
+  std::printf("%d passed, %d failed\n", static_cast<int>(std::size(properties)) - failed, failed);
+  return failed;
+}

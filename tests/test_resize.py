@@ -1,0 +1,156 @@
+"""Nearest and bilinear resizing: TensorFlow's rules, and every path of the kernels."""
+
+import math
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import torch_gradops as tg
+
+from . import recorded
+from .checks import FLOATS, assert_matches_reference, assert_near, assert_same, both_ways
+from .samples.resize import OPS
+
+pytestmark = pytest.mark.kernels
+
+RULES = [{}, {"half_pixel_centers": True}, {"align_corners": True}]
+
+
+@pytest.mark.parametrize(
+    ("op", "row", "expected"),
+    [
+        (tg.resize_bilinear, [0, 6], [[0, 3, 6, 6], [0, 1.5, 4.5, 6], [0, 2, 4, 6]]),
+        (tg.resize_nearest_neighbor, [0, 1, 2, 3, 4], [[0, 2], [1, 3], [0, 4]]),
+    ],
+)
+def test_known_values(op, row, expected, device):
+    x = torch.tensor(row, dtype=torch.float32, device=device).view(1, 1, 1, -1)
+    for flags, values in zip(RULES, expected, strict=True):
+        assert op(x, (1, len(values)), **flags).flatten().tolist() == values
+        assert op(x.mT, (len(values), 1), **flags).flatten().tolist() == values
+
+
+@pytest.mark.parametrize("case", recorded.load("resize"))
+def test_recorded_from_tensorflow(case, device):
+    op = partial(getattr(tg, case["op"]), **case["attrs"])
+    arrays = recorded.arrays_on(device, case)
+    if case.get("error"):
+        with pytest.raises(ValueError, match=case["op"]):
+            op(arrays["input"], data_format="NHWC")
+        return
+    for call in (
+        partial(op, data_format="NHWC"),
+        lambda x: op(x.permute(0, 3, 1, 2).contiguous()).permute(0, 2, 3, 1),
+    ):
+        output, grad = both_ways(call, [arrays["input"]], arrays["grad_output"])
+        tolerance = 1e-5 if case["op"] == "resize_bilinear" else 0
+        torch.testing.assert_close(output, arrays["output"], rtol=0, atol=tolerance)
+        torch.testing.assert_close(grad, arrays["grad_input"], rtol=0, atol=1e-5)
+
+
+def log_uniform(rng, most):
+    return int(math.exp(rng.uniform(0, math.log(most + 1))))
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_random_shapes_match_the_reference(seed, device):
+    rng = random.Random(seed)
+    op = rng.choice(list(OPS))
+    channels = rng.choice([1, 2, 3, 4, 7, 8, 16, 21, 40, 70, 264])
+    most = rng.choice([(40, 40), (6, 600), (300, 5)] if channels < 40 else [(12, 30)])
+    sides, size = ([log_uniform(rng, limit) for limit in most] for _ in range(2))
+    x = torch.randn(rng.randint(1, 3), channels, *sides).to(device, rng.choice(FLOATS))
+    options = {**rng.choice(RULES), "data_format": rng.choice(["NCHW", "NHWC"])}
+    if options["data_format"] == "NHWC":
+        x = x.movedim(1, 3).contiguous()
+    assert_matches_reference(
+        lambda x: op(x, size, **options), lambda x: OPS[op](x, size, **options), [x]
+    )
+
+
+@pytest.mark.parametrize("op", [tg.resize_nearest_neighbor, tg.resize_bilinear])
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((2, 1, 2, 1), (3, 70000)),  # a band too wide for a tile
+        ((1, 2, 1, 2), (20000, 2)),
+        ((1, 300, 70, 3), (310, 1500)),  # several tiles each way
+        ((1, 3, 5, 5000), (4, 9)),  # more channels than a tile holds
+        ((700, 3, 3, 1), (5, 5)),  # many planes in a tile
+    ],
+    ids=str,
+)
+def test_extreme_shapes(op, shape, size, device):
+    options = {"size": size, "half_pixel_centers": True, "data_format": "NHWC"}
+    x = torch.randn(shape, dtype=torch.float64, device=device)
+    assert_matches_reference(partial(op, **options), partial(OPS[op], **options), [x])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("channels", [1, 3, 5, 24])
+@pytest.mark.parametrize("width", [7, 29, 64, 333])
+def test_nearest_copies_pixels_of_every_size(dtype, channels, width, device):
+    x = torch.randint(250, (2, 9, 50, channels), dtype=dtype, device=device)
+    expected = OPS[tg.resize_nearest_neighbor](x.cpu().double(), (14, width), "NHWC")
+    assert_same(tg.resize_nearest_neighbor(x, (14, width), data_format="NHWC"), expected.to(dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int64, torch.bool], ids=str)
+@pytest.mark.parametrize("size", [(5, 70), (50, 11)])
+def test_bilinear_turns_integers_into_float32(dtype, size, device):
+    x = torch.randint(256, (2, 3, 20, 40), device=device).to(dtype)
+    assert_same(tg.resize_bilinear(x, size), tg.resize_bilinear(x.float(), size))
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_complex_parts_are_resized_apart(op, device):
+    x = torch.randn(2, 3, 5, 6, dtype=torch.complex64, device=device).conj()
+    assert_same(op(x, (9, 4)), torch.complex(op(x.real, (9, 4)), op(x.imag, (9, 4))))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("op", [tg.resize_nearest_neighbor_grad, tg.resize_bilinear_grad])
+def test_16_bit_gradients_sum_in_float32(op, dtype, device):
+    assert op(torch.ones(1, 1, 1, 4096, dtype=dtype, device=device), (1, 1)).item() == 4096
+
+
+def test_infinity_reaches_only_the_outputs_that_read_it(device):
+    x = torch.tensor([1, math.inf, 3], device=device).expand(1, 1, 20, 3)
+    assert tg.resize_bilinear(x, (20, 6))[0, 0, 7].tolist() == [1, *[math.inf] * 3, 3, 3]
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("flags", RULES, ids=str)
+@pytest.mark.parametrize("size", [(20, 24), (40, 72), (7, 9), (31, 5)])
+def test_nan_reaches_only_the_outputs_that_read_it(op, flags, size, device):
+    marked = torch.rand(1, 2, 20, 24) < 0.03
+    x = torch.randn(marked.shape).masked_fill(marked, math.nan).to(device)
+    assert_same(op(x, size, **flags).isnan(), OPS[op](marked.double(), size, **flags) > 0)
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        [5, 7],
+        torch.Size([5, 7]),
+        (np.int64(5), np.int32(7)),
+        np.array([5, 7]),
+        torch.tensor([5, 7]),
+    ],
+    ids=["list", "Size", "NumPy integers", "array", "tensor"],
+)
+def test_forms_of_size(size, device):
+    x = torch.randn(1, 2, 3, 4, device=device)
+    assert_same(tg.resize_bilinear(x, size), tg.resize_bilinear(x, (5, 7)))
+
+
+def test_agrees_with_pytorch_where_the_rules_are_the_same(device):
+    x = torch.randn(2, 3, 17, 23, device=device)
+    assert_same(tg.resize_nearest_neighbor(x, (40, 9)), F.interpolate(x, (40, 9)))
+    for corners in (False, True):
+        expected = F.interpolate(x, (40, 9), mode="bilinear", align_corners=corners)
+        assert_near(tg.resize_bilinear(x, (40, 9), corners, not corners), expected)

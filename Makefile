@@ -17,7 +17,7 @@ build: $(ENVIRONMENT)
 .venv/installed: pyproject.toml
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --upgrade 'pip>=25.1'
-	$(PYTHON) -m pip install --group dev
+	$(PYTHON) -m pip install --quiet --group dev
 	$(PYTHON) -m pip install --no-build-isolation --no-deps --editable .
 	touch $@
 
@@ -41,13 +41,13 @@ lint: build
 	ruff check
 	ruff format --check
 	mypy
-	clang-format --dry-run --Werror $(NATIVE_SOURCES)
+	@clang-format --dry-run --Werror $(NATIVE_SOURCES)
 	$(PYTHON) .ci/tidy.py $(TREE)
 
 format: $(ENVIRONMENT)
 	ruff check --fix-only --quiet
 	ruff format --quiet
-	clang-format -i $(NATIVE_SOURCES)
+	@clang-format -i $(NATIVE_SOURCES)
 
 clean:
 	rm -rf build dist torch_gradops/include torch_gradops/lib torch_gradops/share

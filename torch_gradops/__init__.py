@@ -1,6 +1,5 @@
 """TensorFlow's ops for PyTorch, with fast and repeatable backward kernels."""
 
-from . import _vmap as _vmap
 from ._library import BuildInfo, build_info
 from ._resize import (
     resize_bilinear,

@@ -3,7 +3,13 @@
 import torch
 from torch import Tensor
 
+from ._library import ops
 from ._sizes import Size, as_list, trace_call
+from ._vmap import fold_into_batch
+
+for _name in ("resize_nearest_neighbor", "resize_bilinear"):
+    fold_into_batch(getattr(ops, _name).default)
+    fold_into_batch(getattr(ops, f"{_name}_grad").default)
 
 
 def resize_nearest_neighbor(

@@ -21,6 +21,10 @@ class Sample:
     needs: tuple = ((),)
     # Whether the op only moves elements, and so takes any type.
     moves: bool = False
+    # Whether autocast lowers the op's precision, as it does F.conv2d's.
+    autocasts: bool = False
+    # Whether the work goes to oneDNN or cuDNN, whose bits may depend on the thread count.
+    vendor: bool = False
 
 
 @dataclass

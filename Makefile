@@ -35,6 +35,7 @@ test-large: build
 	$(PYTHON) -m pytest -m large
 
 bench: build
+	$(if $(ENVIRONMENT),$(PYTHON) -m pip install --quiet --group bench)
 	$(PYTHON) -m benchmarks $(FAMILY) --out docs/benchmarks
 
 lint: build

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from . import report
 from .measure import compare
 
-FAMILIES = ("resize",)
+FAMILIES = ("resize", "lattice", "crf")
 
 
 def measure_cases(family: ModuleType, options: argparse.Namespace) -> list[report.Row]:

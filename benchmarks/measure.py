@@ -63,6 +63,19 @@ def median_times(tasks: Sequence[Task], device: torch.device) -> list[float]:
     return [statistics.median(times) for times in samples]
 
 
+def wall_times(tasks: Sequence[Task], device: torch.device, rounds: int = 7) -> list[float]:
+    """Time long tasks by the clock, which includes their waits for the host."""
+    samples: list[list[float]] = [[] for _ in tasks]
+    for _ in range(rounds):
+        for task, times in zip(tasks, samples, strict=True):
+            start = time.perf_counter()
+            task()
+            if device.type == "cuda":
+                torch.cuda.synchronize(device)
+            times.append(time.perf_counter() - start)
+    return [statistics.median(times) for times in samples]
+
+
 def peak_bytes(task: Task, device: torch.device) -> int:
     """Return the most memory that PyTorch's allocator holds for the task at one time."""
     if device.type == "cuda":

@@ -29,7 +29,7 @@ cmake_path(GET PROJECT_SOURCE_DIR PARENT_PATH root)
 add_library(gradops_options INTERFACE)
 target_include_directories(gradops_options INTERFACE . include)
 target_compile_options(gradops_options INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=off;-fno-math-errno>"
   "$<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${root}/=;-ffile-prefix-map=${TORCH_ROOT}/=>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr>")
 
@@ -45,6 +45,10 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS ../cuda/*.cu)
 add_objects(gradops_ops ${ops_sources})
 # This code only moves arguments around, and -O3 doubles its compile time.
 target_compile_options(gradops_ops PRIVATE $<$<CONFIG:Release>:-O2>)
+
+# These compute no index in floating point, and their vector types have no fma of their own.
+set_source_files_properties(cpu/lattice_filter.cpp cpu/lattice_blur.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 # The linker keeps the first copy of a shared inline function, so the oldest set comes first.
 set(instruction_sets DEFAULT)

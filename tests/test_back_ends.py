@@ -16,7 +16,9 @@ OLDER_SETS = INSTRUCTION_SETS[: INSTRUCTION_SETS.index(tg.build_info().cpu_capab
 
 
 def assert_kernel_tests_pass(**variables):
-    run = run_python("-m", "pytest", "-x", "-m", "kernels and not large", cwd=ROOT, env=os.environ | variables)
+    run = run_python(
+        "-m", "pytest", "-x", "-m", "kernels and not large", cwd=ROOT, env=os.environ | variables
+    )
     assert run.returncode == 0, run.stdout[-4000:] + run.stderr[-4000:]
 
 

@@ -2,10 +2,10 @@
 
 import io
 import re
+from functools import partial
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -31,11 +31,19 @@ def sample(request):
 
 @pytest.fixture
 def make(sample, device):
+    sample.module.to(device)
+
     def inputs(size=USUAL, dtype=torch.float32):
         made = sample.make(*size)
         return [x.to(device, dtype if x.is_floating_point() else None) for x in made]
 
     return inputs
+
+
+def samples_where(holds):
+    return pytest.mark.parametrize(
+        "sample", [*filter(holds, SAMPLES)], ids=lambda sample: sample.name
+    )
 
 
 def floating(inputs):
@@ -51,6 +59,10 @@ def over_floating(op, inputs):
         return op(*(given.get(i, x) for i, x in enumerate(inputs)))
 
     return bound, tuple(inputs[i] for i in places)
+
+
+def storages(tensors):
+    return {x.untyped_storage().data_ptr() for x in tensors}
 
 
 def assert_all_near(actual, expected):
@@ -77,7 +89,8 @@ class TestValues:
     @pytest.mark.parametrize("dtype", FLOATS, ids=str)
     def test_equal_the_reference(self, sample, make, size, dtype):
         inputs = make(size, dtype)
-        assert sample.module(*inputs).dtype == dtype
+        expected = torch.promote_types(dtype, torch.float32) if sample.is_loss else dtype
+        assert sample.module(*inputs).dtype == expected
         assert_matches_reference(sample.module, sample.reference, inputs)
 
 
@@ -129,10 +142,14 @@ class TestDerivatives:
                 lambda x, saved=saved: saved.append(x) or x, lambda x: x
             ):
                 result = sample.module(*inputs)
-            allowed = {inputs[i].untyped_storage().data_ptr() for i in sample.needs[wanted]}
-            assert {x.untyped_storage().data_ptr() for x in saved} <= allowed
+            kept = storages(saved) & storages(inputs) if sample.builds_lattice else storages(saved)
+            assert kept <= storages(inputs[i] for i in sample.needs[wanted])
             result.sum().backward()
             assert_near(inputs[wanted].grad, expected[1 + floating(inputs).index(wanted)])
+
+
+def leaf(x, requires_grad):
+    return x.detach().requires_grad_(requires_grad and x.is_floating_point())
 
 
 def reloaded(module, save, load):
@@ -154,9 +171,8 @@ class TestTracing:
             both_ways(sample.module, make())
         assert recorder.calls
         for op, args, kwargs in recorder.calls:
-            leaves = tree_map_only(
-                torch.Tensor, lambda x: x.detach().requires_grad_(x.is_floating_point()), args
-            )
+            derived = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "Autograd")
+            leaves = tree_map_only(torch.Tensor, partial(leaf, requires_grad=derived), args)
             torch.library.opcheck(op, leaves, kwargs)
 
     def test_script(self, sample, make):
@@ -172,10 +188,10 @@ class TestTracing:
 
     def test_compile(self, sample, make):
         torch.compiler.reset()
-        counter = CompileCounterWithBackend("aot_eager")
-        compiled = torch.compile(sample.module, backend=counter, fullgraph=True, dynamic=True)
-        self.assert_follows_sizes(compiled, sample, make)
-        assert counter.frame_count == 1
+        compiled = torch.compile(sample.module, backend="aot_eager", fullgraph=True, dynamic=True)
+        both_ways(compiled, make())
+        with torch.compiler.set_stance("fail_on_recompile"):
+            self.assert_follows_sizes(compiled, sample, make)
 
     def test_compiled_autograd(self, sample, make):
         torch.compiler.reset()
@@ -207,7 +223,7 @@ class TestTypes:
         [torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64, torch.complex128],
         ids=str,
     )
-    @pytest.mark.parametrize("sample", [s for s in SAMPLES if s.moves], ids=lambda s: s.name)
+    @samples_where(lambda sample: sample.moves)
     def test_movers_take_any_type(self, sample, make, dtype):
         (x,) = make()
         values = torch.randint(-(2**62), 2**62, x.shape, device=x.device)
@@ -236,7 +252,7 @@ def reversed_strides(x):
 LAYOUTS = {
     "channels_last": lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1) if x.dim() > 1 else x,
     "permuted": reversed_strides,
-    "expanded": lambda x: x[:1].expand_as(x),
+    "expanded": lambda x: x[:1].expand_as(x) if x.dim() else x,
     "gapped": lambda x: torch.stack([x, x], -1)[..., 1],
     "unaligned": offset_by_one,
 }
@@ -257,6 +273,7 @@ class TestTensorsAsUsersHaveThem:
         results[0].zero_()
         assert_same([*inputs, upstream], [*clean, clean_upstream])
 
+    @samples_where(lambda sample: not sample.is_loss)
     def test_channels_last_is_kept(self, sample, make):
         result = sample.module(*map(LAYOUTS["channels_last"], make()))
         assert result.movedim(1, -1).is_contiguous()
@@ -287,6 +304,7 @@ class TestGoodCitizen:
 
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
     @pytest.mark.parametrize("device", ["cuda"])
+    @samples_where(lambda sample: not sample.builds_lattice)
     def test_cuda_graph_replays_on_new_data(self, sample, make):
         """Capture fails on any other stream, host synchronisation or outside allocation."""
         inputs, fresh = make(), make()

@@ -23,7 +23,7 @@ def resize_nearest_neighbor(
 
     The flags and `data_format` are those of `resize_bilinear`.
     """
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(
             resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format
         )
@@ -51,7 +51,7 @@ def resize_bilinear(
         half_pixel_centers: Line up the images' edges, as TensorFlow 2 and PyTorch do.
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(
             resize_bilinear, input, size, align_corners, half_pixel_centers, data_format
         )
@@ -68,7 +68,7 @@ def resize_nearest_neighbor_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_nearest_neighbor`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(
             resize_nearest_neighbor_grad,
             grad,
@@ -90,7 +90,7 @@ def resize_bilinear_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_bilinear`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(
             resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format
         )

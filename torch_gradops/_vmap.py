@@ -6,11 +6,26 @@ import torch
 from torch import Tensor
 
 
-def fold_into_batch(op: Any) -> None:
-    """Register the rule for an op of one tensor that treats each image of a batch alike."""
+def folded(info: Any, tensor: Tensor, dim: int | None) -> Tensor:
+    """Merge the mapped axis into the batch axis, repeating a tensor that is not mapped."""
+    stacked = (
+        tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+    )
+    return stacked.flatten(0, 1)
 
-    def rule(_: Any, in_dims: tuple[int, ...], images: Tensor, *rest: Any) -> tuple[Tensor, int]:
-        images = images.movedim(in_dims[0], 0)
-        return op(images.flatten(0, 1), *rest).unflatten(0, images.shape[:2]), 0
+
+def unfolded(info: Any, tensor: Tensor) -> Tensor:
+    return tensor.unflatten(0, (info.batch_size, tensor.shape[0] // max(info.batch_size, 1)))
+
+
+def fold_into_batch(op: Any) -> None:
+    """Register the rule for an op whose tensors are batches, of which it treats each item alike."""
+
+    def rule(info: Any, in_dims: Any, *arguments: Any) -> tuple[Tensor, int]:
+        batches = (
+            folded(info, value, dim) if isinstance(value, Tensor) else value
+            for value, dim in zip(arguments, in_dims, strict=True)
+        )
+        return unfolded(info, op(*batches)), 0
 
     torch.library.register_vmap(op, rule)

@@ -11,6 +11,13 @@
 #define GRADOPS_HOST_DEVICE inline
 #endif
 
+// An array stays in a GPU's registers only if every loop over it is unrolled.
+#ifdef __CUDA_ARCH__
+#define GRADOPS_DEVICE_UNROLL _Pragma("unroll")
+#else
+#define GRADOPS_DEVICE_UNROLL
+#endif
+
 namespace torch_gradops {
 
 // The element types that kernels compute on. The 16-bit ones accumulate in float32.

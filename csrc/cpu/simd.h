@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <tuple>
 #include <type_traits>
 
 #include "core/portable.h"
@@ -120,12 +121,38 @@ GRADOPS_INLINE inline void for_each_vector(int64_t begin, int64_t count, const B
   }
 }
 
-// Asks for memory some way past `at`, so that it arrives while other work goes on.
+// Asks for the memory `bytes` past `at`, so that it arrives while other work goes on.
 template <typename T>
-GRADOPS_INLINE inline void prefetch_after(const T* at) {
-  constexpr uintptr_t kDistance = 2048;
+GRADOPS_INLINE inline void prefetch_after(const T* at, uintptr_t bytes = 2048) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + kDistance));
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + bytes));
+}
+
+// Zips the vectors: afterwards they hold every lane 0, then every lane 1, and so on.
+template <typename V, size_t kCount>
+GRADOPS_INLINE inline void interleave(std::array<V, kCount>& vectors) {
+  GRADOPS_UNROLL
+  for (size_t round = 1; round < kCount; round *= 2) {
+    const std::array<V, kCount> before = vectors;
+    GRADOPS_UNROLL
+    for (size_t i = 0; i < kCount / 2; ++i) {
+      std::tie(vectors[2 * i], vectors[2 * i + 1]) =
+          at::vec::interleave2(before[i], before[i + kCount / 2]);
+    }
+  }
+}
+
+template <typename V, size_t kCount>
+GRADOPS_INLINE inline void deinterleave(std::array<V, kCount>& vectors) {
+  GRADOPS_UNROLL
+  for (size_t round = 1; round < kCount; round *= 2) {
+    const std::array<V, kCount> before = vectors;
+    GRADOPS_UNROLL
+    for (size_t i = 0; i < kCount / 2; ++i) {
+      std::tie(vectors[i], vectors[i + kCount / 2]) =
+          at::vec::deinterleave2(before[2 * i], before[2 * i + 1]);
+    }
+  }
 }
 
 // A square of lanes.
@@ -134,17 +161,16 @@ using Block = std::array<Vec<T>, kLanes<T>>;
 
 template <typename T>
 GRADOPS_INLINE inline void transpose(Block<T>& block) {
-  constexpr int kHalf = kLanes<T> / 2;
-  GRADOPS_UNROLL
-  for (int round = 1; round < kLanes<T>; round *= 2) {
-    const Block<T> before = block;
-    GRADOPS_UNROLL
-    for (int i = 0; i < kHalf; ++i) {
-      const auto [low, high] = at::vec::interleave2(before[i], before[i + kHalf]);
-      block[2 * i] = low;
-      block[2 * i + 1] = high;
-    }
-  }
+  interleave(block);
 }
+
+template <typename T, int kCount>
+struct NativeVector {
+  typedef T type __attribute__((vector_size(kCount * sizeof(T))));
+};
+
+// The compiler's own vector, for widths and operators that at::vec lacks.
+template <typename T, int kCount>
+using Native = typename NativeVector<T, kCount>::type;
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

@@ -19,19 +19,22 @@ Backend backend_for(c10::Device device);
 backend::Cuda cuda_backend(c10::Device device);
 
 template <typename Job>
-void launch(c10::Device device, const Job& job) {
-  [[maybe_unused]] const Backend backend = backend_for(device);
-#ifdef GRADOPS_WITH_CUDA
-  if (backend == Backend::kCuda) {
-    const c10::DeviceGuard guard(device);
-    return run(cuda_backend(device), job);
-  }
-#endif
+void launch_on_cpu(const Job& job) {
 #ifdef GRADOPS_WITH_AVX
+  const Backend backend = backend_for(c10::kCPU);
   if (backend == Backend::kAvx512) return run(backend::Avx512{}, job);
   if (backend == Backend::kAvx2) return run(backend::Avx2{}, job);
 #endif
   return run(backend::Baseline{}, job);
+}
+
+template <typename Job>
+void launch(c10::Device device, const Job& job) {
+  if (backend_for(device) != Backend::kCuda) return launch_on_cpu(job);
+#ifdef GRADOPS_WITH_CUDA
+  const c10::DeviceGuard guard(device);
+  run(cuda_backend(device), job);
+#endif
 }
 
 }  // namespace torch_gradops

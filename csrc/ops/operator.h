@@ -27,6 +27,16 @@ using Tensors = std::vector<at::Tensor>;
 // Bit i says whether input i wants a gradient.
 using Wanted = std::bitset<8>;
 
+// Adds a term to a sum that starts undefined.
+inline void accumulate(at::Tensor& sum, const at::Tensor& term) {
+  sum = sum.defined() ? sum.add(term) : term;
+}
+
+// For `save`: the tensor if backward will need it.
+inline at::Tensor kept_if(bool needed, const at::Tensor& tensor) {
+  return needed ? tensor : at::Tensor();
+}
+
 // Calls an operator through the dispatcher.
 template <typename Op, typename... Arguments>
 auto call(Arguments&&... arguments) {
@@ -139,6 +149,16 @@ template <typename Op>
 void define_kernels(torch::Library& library, const std::string& signature) {
   library.def((Op::kName + signature).c_str(), {at::Tag::pt2_compliant_tag});
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
+    library.impl(Op::kName, torch::dispatch(key, &Op::compute));
+  }
+}
+
+// Defines an operator that is built from others, and inherits their derivatives and batching.
+template <typename Op>
+void define_composite(torch::Library& library, const std::string& signature) {
+  library.def((Op::kName + signature).c_str(), {at::Tag::pt2_compliant_tag});
+  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
+                         c10::DispatchKey::FuncTorchBatchedDecomposition}) {
     library.impl(Op::kName, torch::dispatch(key, &Op::compute));
   }
 }

@@ -4,7 +4,9 @@
 #include <ATen/core/Tensor.h>
 
 #include <string_view>
+#include <vector>
 
+#include "core/backend.h"
 #include "core/portable.h"
 
 namespace torch_gradops {
@@ -27,6 +29,21 @@ Dtype kernel_dtype(std::string_view op, std::string_view argument, at::ScalarTyp
 // A dense, uninitialised tensor on the device of `like`.
 at::Tensor new_result(const at::Tensor& like, c10::SymIntArrayRef shape, at::ScalarType type,
                       at::MemoryFormat format = at::MemoryFormat::Contiguous);
+
+// Scratch from PyTorch's allocator, on the device of `like`.
+class TensorScratch : public backend::Scratch {
+ public:
+  explicit TensorScratch(at::Tensor like) : like_(std::move(like)) {}
+
+ private:
+  void* take_bytes(size_t bytes) override {
+    held_.push_back(new_result(like_, {static_cast<int64_t>(bytes)}, at::kByte));
+    return held_.back().mutable_data_ptr();
+  }
+
+  at::Tensor like_;
+  std::vector<at::Tensor> held_;
+};
 
 // Whether a size is known to break a limit. A symbolic size passes: a guard on it would narrow the
 // range of an exported program, and the kernel sees the real size later.

@@ -25,6 +25,10 @@ class Sample:
     autocasts: bool = False
     # Whether the work goes to oneDNN or cuDNN, whose bits may depend on the thread count.
     vendor: bool = False
+    # Building a lattice synchronises with the host, and backward keeps the lattice.
+    builds_lattice: bool = False
+    # A loss is one number, of at least float32.
+    is_loss: bool = False
 
 
 @dataclass

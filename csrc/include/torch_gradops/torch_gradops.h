@@ -3,4 +3,6 @@
 #pragma once
 
 #include "torch_gradops/build_info.h"
+#include "torch_gradops/crf.h"
+#include "torch_gradops/lattice.h"
 #include "torch_gradops/resize.h"

@@ -4,11 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
+#include <utility>
 
 #define __global__
 #define __device__
 #define __host__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -24,8 +27,17 @@ struct alignas(16) uint4 {
 inline constinit thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 
+// Fibres switch only at barriers, so these need not be atomic.
+inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
+  return std::exchange(*at, *at == expected ? value : *at);
+}
+inline unsigned atomicMin(unsigned* at, unsigned value) {
+  return std::exchange(*at, value < *at ? value : *at);
+}
+
 using cudaStream_t = void*;
 enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
 enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount };
 
 struct cudaLaunchConfig_t {
@@ -37,6 +49,19 @@ struct cudaLaunchConfig_t {
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid configuration"; }
 inline cudaError_t cudaGetDevice(int*) { return cudaSuccess; }
+
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+
+inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t) {
+  std::memset(to, byte, bytes);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
+                                   cudaStream_t) {
+  std::memcpy(to, from, bytes);
+  return cudaSuccess;
+}
 
 // So few that small tensors take the paths that large ones take on a GPU.
 inline cudaError_t cudaDeviceGetAttribute(int* multiprocessors, cudaDeviceAttr, int) {

@@ -1,0 +1,264 @@
+// The two CRFs that share the mean-field loop, the loss, and logits for hard labels.
+#include "torch_gradops/crf.h"
+
+#include <ATen/ops/aminmax.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/upsample_bilinear2d.h>
+#include <ATen/ops/upsample_nearest2d.h>
+#include <ATen/ops/where.h>
+
+#include "core/lattice.h"
+#include "ops/crf_mean_field.h"
+#include "ops/lattice.h"
+#include "ops/operator.h"
+#include "ops/tensors.h"
+
+namespace torch_gradops {
+namespace crf {
+
+using lattice::real_type;
+using lattice::result_type;
+
+static at::Tensor batched(const at::Tensor& image) {
+  return image.dim() == 3 ? image.unsqueeze(0) : image;
+}
+
+// Checks the logits, and returns how many labels they have.
+static c10::SymInt count_labels(std::string_view op, const at::Tensor& logits, int64_t iterations) {
+  TORCH_CHECK_VALUE(iterations >= 0, op, ": num_iterations must be 0 or more, got ", iterations);
+  const c10::SymInt labels = logits.dim() >= 3 ? batched(logits).sym_size(1) : 0;
+  TORCH_CHECK_VALUE(!known_below(labels, 1) && !known_at_least(labels, lattice::kMostLabels + 1),
+                    op, ": logits must have from 1 to ", lattice::kMostLabels,
+                    " labels, got shape ", logits.sym_sizes());
+  return labels;
+}
+
+struct Term {
+  at::TensorList lattice;
+  at::Tensor mix;
+};
+
+static at::Tensor infer(std::string_view op, const at::Tensor& logits,
+                        const std::array<Term, kLattices>& terms, std::string_view normalize,
+                        int64_t iterations, bool softmax) {
+  const at::ScalarType type = result_type(op, "logits", logits), real = real_type(type);
+  Tensors inputs{batched(logits).to(real)}, graphs;
+  for (const Term& term : terms) {
+    lattice::check_lattice(op, inputs[0], term.lattice);
+    const lattice::Weights weights = lattice::normalized(term.lattice, normalize, real);
+    inputs.insert(inputs.end(), {term.mix.to(inputs[0].options()), weights.splat, weights.slice});
+    graphs.insert(graphs.end(), term.lattice.begin() + 1, term.lattice.end());
+  }
+  const at::Tensor result = mean_field({inputs, graphs, iterations, softmax})
+                                .to(type, false, false, inputs[0].suggest_memory_format());
+  return logits.dim() == 3 ? result.squeeze(0) : result;
+}
+
+struct DenseCrf {
+  static constexpr const char* kName = "dense_crf";
+
+  static at::Tensor compute(const at::Tensor& logits, at::TensorList spatial,
+                            at::TensorList bilateral, const at::Tensor& spatial_weight,
+                            const at::Tensor& bilateral_weight, int64_t iterations) {
+    const c10::SymInt labels = count_labels(kName, logits, iterations);
+    const auto mix = [&](std::string_view name, const at::Tensor& weight) {
+      result_type(kName, name, weight);
+      TORCH_CHECK_VALUE(
+          weight.dim() <= 2 &&
+              std::ranges::all_of(weight.sym_sizes(), [&](const auto& n) { return n == labels; }),
+          kName, ": ", name, " must be a number, [", labels, "] or [", labels, ", ", labels,
+          "], got shape ", weight.sym_sizes());
+      return weight.dim() == 0 ? weight.expand_symint({labels}) : weight;
+    };
+    return infer(kName, logits,
+                 {{{spatial, mix("spatial_weight", spatial_weight)},
+                   {bilateral, mix("bilateral_weight", bilateral_weight)}}},
+                 "symmetric", iterations, true);
+  }
+};
+
+struct CrfRnn {
+  static constexpr const char* kName = "crf_rnn";
+
+  static at::Tensor compute(const at::Tensor& logits, at::TensorList spatial,
+                            at::TensorList bilateral, const at::Tensor& spatial_weights,
+                            const at::Tensor& bilateral_weights, const at::Tensor& compatibility,
+                            int64_t iterations) {
+    constexpr std::string_view kOp = "CrfRnn";
+    const c10::SymInt labels = count_labels(kOp, logits, iterations);
+    const auto checked = [&](const at::Tensor& matrix) {
+      TORCH_CHECK_VALUE(
+          matrix.dim() == 2 && matrix.sym_size(0) == labels && matrix.sym_size(1) == labels, kOp,
+          ": logits must have num_classes labels, to match parameters of shape ",
+          matrix.sym_sizes(), ", got shape ", logits.sym_sizes());
+      TORCH_CHECK_VALUE(matrix.device() == logits.device(), kOp,
+                        ": logits must be on the parameters' device, ", matrix.device(), ", got ",
+                        logits.device());
+      return matrix.to(at::kDouble);  // out of reach of autocast, TF32 and BLAS's rounding
+    };
+    const at::Tensor outer = checked(compatibility);
+    return infer(kOp, logits,
+                 {{{spatial, outer.mm(checked(spatial_weights))},
+                   {bilateral, outer.mm(checked(bilateral_weights))}}},
+                 "after", iterations, false);
+  }
+};
+
+// Throws `message` unless every value lies in [low, high]. It returns a one for the caller to use,
+// since a compiler drops an operator without effect.
+struct RequireRange {
+  static constexpr const char* kName = "_require_range";
+
+  static at::Tensor compute(const at::Tensor& values, double low, double high,
+                            std::string_view message) {
+    if (!values.is_meta() && values.numel() > 0) {
+      const auto [least, most] = at::aminmax(values);
+      const auto from = least.item<double>(), to = most.item<double>();
+      TORCH_CHECK_VALUE(from >= low && to <= high, message, ", got values from ", from, " to ", to);
+    }
+    return values.new_ones({}, at::kFloat);
+  }
+};
+
+// Checks the loss's arguments. Returns the masked probabilities and the image, both resized.
+struct LossInputs {
+  static constexpr const char* kName = "dense_crf_loss_inputs";
+
+  static std::tuple<at::Tensor, at::Tensor> compute(const at::Tensor& probabilities,
+                                                    const at::Tensor& image,
+                                                    const std::optional<at::Tensor>& mask,
+                                                    double scale_factor) {
+    constexpr std::string_view kOp = "DenseCrfLoss";
+    lattice::check_images(kOp, probabilities, image);
+    TORCH_CHECK_VALUE(scale_factor > 0 && std::isfinite(scale_factor), kOp,
+                      ": scale_factor must be positive and finite, got ", scale_factor);
+    const at::Tensor given = batched(probabilities).to(real_type(probabilities.scalar_type()));
+    at::Tensor factor =
+        call<RequireRange>(given.detach(), 0.0, 1.0,
+                           "DenseCrfLoss: probabilities, the first argument, must be from 0 to 1");
+    const auto resized = [&](const at::Tensor& tensor, std::string_view mode) {
+      if (scale_factor == 1) return tensor;
+      const std::vector scales(2, scale_factor);
+      return mode == "nearest" ? at::upsample_nearest2d(tensor, std::nullopt, scales)
+                               : at::upsample_bilinear2d(tensor, std::nullopt, false, scales);
+    };
+    if (mask) {
+      c10::SymDimVector shape(probabilities.sym_sizes());
+      const int64_t channel_axis = probabilities.dim() > 3;
+      shape[channel_axis] = 1;
+      const at::Tensor full =
+          mask->dim() + 1 == probabilities.dim() ? mask->unsqueeze(channel_axis) : *mask;
+      TORCH_CHECK_VALUE(full.sym_sizes() == shape && full.device() == given.device(), kOp,
+                        ": mask must have shape ", c10::SymIntArrayRef(shape),
+                        ", with or without its channel axis, on ", given.device(), ", got ",
+                        mask->sym_sizes(), " on ", mask->device());
+      factor = resized(batched(full), "nearest").to(given.scalar_type()).mul(factor);
+    }
+    return {resized(given, given.dim() == 4 ? "bilinear" : "trilinear").mul(factor),
+            resized(batched(image), "nearest")};
+  }
+};
+
+struct Loss {
+  static constexpr const char* kName = "dense_crf_loss";
+
+  static at::Tensor compute(const at::Tensor& probabilities, at::TensorList bilateral) {
+    at::Tensor sums = probabilities.mul(lattice::filter(probabilities, bilateral, "none", false));
+    // One axis at a time, since ATen splits a sum of everything by the number of threads.
+    while (sums.dim() > 1) sums = sums.sum(-1);
+    return sums.div(c10::Scalar(probabilities.sym_size(0))).sum().neg();
+  }
+};
+
+struct LogitsFromLabels {
+  static constexpr const char* kName = "logits_from_labels";
+
+  static at::Tensor compute(const at::Tensor& labels, int64_t classes, double confidence,
+                            std::optional<int64_t> ignore_index) {
+    TORCH_CHECK_TYPE(c10::isIntegralType(labels.scalar_type(), true), kName,
+                     ": labels must be integers or bool, got ", labels.dtype());
+    TORCH_CHECK_VALUE(labels.dim() >= 2 && labels.dim() <= 4, kName,
+                      ": labels must be [H, W], [N, H, W] or [N, D, H, W], got shape ",
+                      labels.sym_sizes());
+    TORCH_CHECK_VALUE(classes >= 2 && classes <= lattice::kMostLabels, kName,
+                      ": num_classes must be from 2 to ", lattice::kMostLabels, ", got ", classes);
+    TORCH_CHECK_VALUE(confidence > 0 && confidence <= 1, kName,
+                      ": confidence must be above 0 and at most 1, got ", confidence);
+    const at::Tensor given = labels.to(at::kLong).unsqueeze(labels.dim() > 2 ? 1 : 0);
+    const at::Tensor ignored = ignore_index ? given.eq(*ignore_index) : at::Tensor();
+    const at::Tensor one = call<RequireRange>(
+        ignore_index ? given.masked_fill(ignored, 0) : given, 0.0, classes - 1.0,
+        c10::str(kName, ": labels must be from 0 to num_classes - 1 = ", classes - 1,
+                 ", or ignore_index"));
+    std::vector<int64_t> along(labels.dim() > 2 ? labels.dim() : 3, 1);
+    along[0] = classes;
+    const at::Tensor chosen = given.eq(at::arange(classes, given.options()).view(along));
+    const at::Tensor logits = at::where(chosen, one.mul(std::log(confidence)),
+                                        one.mul(std::log((1 - confidence) / (classes - 1))));
+    return ignore_index ? logits.masked_fill(ignored, -std::log(classes)) : logits;
+  }
+};
+
+TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
+  const std::string first = "(Tensor logits, Tensor[] spatial, Tensor[] bilateral, ";
+  define_composite<DenseCrf>(
+      library,
+      first + "Tensor spatial_weight, Tensor bilateral_weight, int num_iterations) -> Tensor");
+  define_composite<CrfRnn>(library,
+                           first +
+                               "Tensor spatial_ker_weights, Tensor bilateral_ker_weights, Tensor "
+                               "compatibility_matrix, int num_iterations) -> Tensor");
+  define_kernels<RequireRange>(library,
+                               "(Tensor values, float low, float high, str message) -> Tensor");
+  define_composite<LossInputs>(
+      library,
+      "(Tensor probabilities, Tensor image, Tensor? mask, float scale_factor) -> (Tensor, Tensor)");
+  define_composite<Loss>(library, "(Tensor probabilities, Tensor[] bilateral) -> Tensor");
+  define_composite<LogitsFromLabels>(
+      library,
+      "(Tensor labels, int num_classes, float confidence, int? ignore_index=None) -> Tensor");
+}
+
+}  // namespace crf
+
+at::Tensor dense_crf(const at::Tensor& logits, const at::Tensor& image, int64_t num_iterations,
+                     const Theta& theta_alpha, const Theta& theta_beta, const Theta& theta_gamma,
+                     const LabelWeight& spatial_weight, const LabelWeight& bilateral_weight) {
+  const auto tensor = [&](const LabelWeight& weight) {
+    const double* number = std::get_if<double>(&weight);
+    return number ? at::scalar_tensor(*number, logits.options().dtype(at::kDouble))
+                  : std::get<at::Tensor>(weight);
+  };
+  return call<crf::DenseCrf>(
+      logits, lattice::image_lattice("dense_crf", logits, image, false, theta_gamma),
+      lattice::image_lattice("dense_crf", logits, image, true, theta_alpha, theta_beta),
+      tensor(spatial_weight), tensor(bilateral_weight), num_iterations);
+}
+
+at::Tensor crf_rnn(const at::Tensor& logits, const at::Tensor& image,
+                   const at::Tensor& spatial_ker_weights, const at::Tensor& bilateral_ker_weights,
+                   const at::Tensor& compatibility_matrix, int64_t num_iterations,
+                   const Theta& theta_alpha, const Theta& theta_beta, const Theta& theta_gamma) {
+  return call<crf::CrfRnn>(
+      logits, lattice::image_lattice("CrfRnn", logits, image, false, theta_gamma),
+      lattice::image_lattice("CrfRnn", logits, image, true, theta_alpha, theta_beta),
+      spatial_ker_weights, bilateral_ker_weights, compatibility_matrix, num_iterations);
+}
+
+at::Tensor dense_crf_loss(const at::Tensor& probabilities, const at::Tensor& image,
+                          const std::optional<at::Tensor>& mask, const Theta& theta_alpha,
+                          const Theta& theta_beta, double scale_factor) {
+  const auto [masked, guide] = call<crf::LossInputs>(probabilities, image, mask, scale_factor);
+  Theta scaled = theta_alpha;
+  for (double& number : scaled.numbers) number *= scale_factor;
+  return call<crf::Loss>(
+      masked, lattice::image_lattice("DenseCrfLoss", masked, guide, true, scaled, theta_beta));
+}
+
+at::Tensor logits_from_labels(const at::Tensor& labels, int64_t num_classes, double confidence,
+                              std::optional<int64_t> ignore_index) {
+  return call<crf::LogitsFromLabels>(labels, num_classes, confidence, ignore_index);
+}
+
+}  // namespace torch_gradops

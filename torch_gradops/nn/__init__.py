@@ -1,0 +1,5 @@
+"""Layers."""
+
+from ._crf import CrfRnn, DenseCrfLoss
+
+__all__ = ["CrfRnn", "DenseCrfLoss"]

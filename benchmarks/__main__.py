@@ -14,7 +14,7 @@ from tqdm import tqdm
 from . import report
 from .measure import compare
 
-FAMILIES = ("resize", "lattice", "crf")
+FAMILIES = ("resize", "conv", "slice", "lattice", "crf")
 
 
 def measure_cases(family: ModuleType, options: argparse.Namespace) -> list[report.Row]:

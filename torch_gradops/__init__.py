@@ -10,6 +10,7 @@ from ._resize import (
     resize_nearest_neighbor,
     resize_nearest_neighbor_grad,
 )
+from ._slice import sliced, strided_slice, strided_slice_grad
 
 __all__ = [
     "BuildInfo",
@@ -26,4 +27,7 @@ __all__ = [
     "resize_bilinear_grad",
     "resize_nearest_neighbor",
     "resize_nearest_neighbor_grad",
+    "sliced",
+    "strided_slice",
+    "strided_slice_grad",
 ]

@@ -9,14 +9,19 @@ from torch import Tensor
 Size = list[int] | tuple[int, int] | Tensor
 
 
+def tensor_entries(vector: Tensor) -> list[int]:
+    # TorchScript reads integers from int64 alone.
+    entries: list[int] = (vector.long() if vector.dtype == torch.int32 else vector).tolist()
+    return entries
+
+
 def as_list(size: Size) -> list[int]:
     if isinstance(size, list):
         return size
     if isinstance(size, tuple):
         return list(size)
     if isinstance(size, Tensor):
-        values: list[int] = size.tolist()
-        return values
+        return tensor_entries(size)
     return size  # the operator reports what is wrong with it
 
 

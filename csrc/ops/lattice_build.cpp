@@ -112,9 +112,8 @@ static at::Tensor weigh(const at::Tensor& input, const at::Tensor& features, Wei
 
 // The weights' Jacobian, or its transpose, times `change`. It is constant within a simplex, so the
 // features get no gradient here.
-struct WeightsJacobian {
+struct WeightsJacobian : Linear<WeightsJacobian> {
   static constexpr const char* kName = "_lattice_weights_jacobian";
-  static constexpr size_t kInputs = 1;
 
   static at::Tensor compute(const at::Tensor& change, const at::Tensor& features, bool transpose) {
     return weigh(change, features, transpose ? Weigh::Mode::kGradient : Weigh::Mode::kTangent);
@@ -125,10 +124,6 @@ struct WeightsJacobian {
   static Tensors backward(const at::Tensor& grad, Wanted, const at::Tensor& features,
                           bool transpose) {
     return {call<WeightsJacobian>(grad, features, !transpose)};
-  }
-  static at::Tensor tangent(const Tensors& tangents, const at::Tensor&, const at::Tensor& features,
-                            bool transpose) {
-    return call<WeightsJacobian>(tangents[0], features, transpose);
   }
 };
 

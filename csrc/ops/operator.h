@@ -47,6 +47,18 @@ auto call(Arguments&&... arguments) {
   return handle.call(std::forward<Arguments>(arguments)...);
 }
 
+// Part of the description of an operator that is linear in its one differentiable input.
+template <typename Op>
+struct Linear {
+  static constexpr size_t kInputs = 1;
+
+  template <typename... Attributes>
+  static at::Tensor tangent(const Tensors& tangents, const at::Tensor&,
+                            const Attributes&... attributes) {
+    return call<Op>(tangents[0], attributes...);
+  }
+};
+
 namespace autograd {
 
 using torch::autograd::AutogradContext;

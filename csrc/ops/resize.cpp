@@ -9,12 +9,11 @@ namespace resize {
 
 // A resize is linear, so it and its adjoint are each other's backward, to every order.
 template <Filter kFilter, bool kAdjoint>
-struct Op {
+struct Op : Linear<Op<kFilter, kAdjoint>> {
   static constexpr const char* kName =
       kFilter == Filter::kNearest
           ? (kAdjoint ? "resize_nearest_neighbor_grad" : "resize_nearest_neighbor")
           : (kAdjoint ? "resize_bilinear_grad" : "resize_bilinear");
-  static constexpr size_t kInputs = 1;
   static constexpr const char* kInputName = kAdjoint ? "grad" : "input";
   static constexpr const char* kSizeName = kAdjoint ? "input_size" : "size";
 
@@ -42,11 +41,6 @@ struct Op {
                           bool channels_first) {
     return {call<Op<kFilter, !kAdjoint>>(grad, std::array{height, width}, align_corners,
                                          half_pixel_centers, channels_first ? "NCHW" : "NHWC")};
-  }
-
-  template <typename... Attributes>
-  static at::Tensor tangent(const Tensors& tangents, const at::Tensor&, Attributes... attributes) {
-    return call<Op>(tangents[0], attributes...);
   }
 
   static void define_in(torch::Library& library) {

@@ -11,6 +11,8 @@
 namespace torch_gradops {
 
 struct Saved {
+  using Sizes = std::vector<c10::SymInt>;
+
   std::vector<at::Tensor> tensors;  // undefined where backward will not need one
   std::vector<c10::IValue> values;
 
@@ -28,6 +30,10 @@ struct Saved {
     const auto next = [&]<typename Field>(std::type_identity<Field>) -> Field {
       if constexpr (std::is_same_v<Field, at::Tensor>) {
         return tensors[tensor++];
+      } else if constexpr (std::is_same_v<Field, Sizes>) {
+        Sizes sizes(values[value++].toIntVector()[0]);
+        for (c10::SymInt& size : sizes) size = values[value++].toSymInt();
+        return sizes;
       } else {
         return values[value++].to<Field>();
       }
@@ -40,6 +46,12 @@ struct Saved {
 
  private:
   void push(at::Tensor&& tensor) { tensors.push_back(std::move(tensor)); }
+
+  // Compiled autograd makes each loose number symbolic, and each number in a list constant.
+  void push(Sizes&& sizes) {
+    values.emplace_back(std::vector{static_cast<int64_t>(sizes.size())});
+    for (c10::SymInt& size : sizes) values.emplace_back(std::move(size));
+  }
 
   template <typename Field>
   void push(Field&& field) {

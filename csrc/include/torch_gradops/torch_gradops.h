@@ -6,3 +6,4 @@
 #include "torch_gradops/crf.h"
 #include "torch_gradops/lattice.h"
 #include "torch_gradops/resize.h"
+#include "torch_gradops/slice.h"

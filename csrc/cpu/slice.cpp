@@ -1,0 +1,229 @@
+// Slicing and its gradient on the CPU.
+//
+// The output is a sequence of lines. A line is one axis of items, and an item is the few innermost
+// axes that together are shorter than a vector, such as a pixel's three channels.
+#include "core/slice.h"
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "cpu/parallel.h"
+#include "cpu/shuffle.h"
+#include "cpu/target.h"
+
+namespace torch_gradops::slice {
+namespace {
+
+using namespace cpu;
+
+constexpr int kItemBytes = 64;
+constexpr int64_t kZero = INT64_MIN;  // the source of a place that gets zeros
+
+int64_t source_of(const Axis& axis, int64_t index) {
+  const int64_t from_start = index - axis.start;
+  const bool taken =
+      from_start >= 0 && from_start % axis.step == 0 && from_start / axis.step < axis.count;
+  return taken ? from_start / axis.step * axis.stride : kZero;
+}
+
+struct Layout {
+  explicit Layout(const Place& job) : outer_rank(job.rank - 1), element_bytes(job.element_bytes) {
+    for (; outer_rank > 0 && item_bytes() * job.axes[outer_rank].size <= kItemBytes; --outer_rank) {
+      const Axis& axis = job.axes[outer_rank];
+      for (int64_t index = axis.size - 1; index >= 0; --index) {
+        const int64_t source = source_of(axis, index);
+        for (int i = 0; i < item_elements; ++i) {
+          item[index * item_elements + i] =
+              source == kZero || item[i] == kZero ? kZero : source + item[i];
+        }
+      }
+      item_elements *= static_cast<int>(axis.size);
+    }
+    line = job.axes[outer_rank];
+    for (int i = 0; i < job.rank; ++i) {
+      const int64_t reach = (job.axes[i].count - 1) * job.axes[i].stride;
+      (reach < 0 ? lowest : highest) += reach;
+      if (i < outer_rank) lines *= job.axes[i].size;
+      if (i > outer_rank) item_spread += std::abs(reach);
+    }
+  }
+
+  int64_t item_bytes() const { return int64_t{item_elements} * element_bytes; }
+
+  int outer_rank, element_bytes;
+  Axis line{};
+  int64_t lines = 1;
+  int item_elements = 1;
+  std::array<int64_t, kItemBytes> item{};  // each element's source
+  int64_t item_spread = 0;                 // how far apart those are
+  int64_t lowest = 0, highest = 0;         // of all sources
+};
+
+// Walks the lines in order, without dividing.
+class LineCursor {
+ public:
+  LineCursor(const Place& job, int rank, int64_t line) : axes_(job.axes), rank_(rank) {
+    for (int i = rank - 1; i >= 0; line /= axes_[i--].size) {
+      const int64_t index = line % axes_[i].size;
+      at_[i] = {index,
+                std::min(ceil_div(std::max<int64_t>(index - axes_[i].start, 0), axes_[i].step),
+                         axes_[i].count),
+                0};
+    }
+    refresh(0);
+  }
+
+  int64_t source() const { return rank_ == 0 ? 0 : at_[rank_ - 1].source; }
+
+  void advance() {
+    for (int i = rank_ - 1; i >= 0; --i) {
+      at_[i].passed += taken(i);
+      if (++at_[i].index < axes_[i].size) return refresh(i);
+      at_[i] = {};
+    }
+  }
+
+ private:
+  struct Position {
+    int64_t index, passed;  // `passed` counts the taken indices before `index`
+    int64_t source;         // with the outer axes'
+  };
+
+  bool taken(int i) const {
+    return at_[i].passed < axes_[i].count &&
+           at_[i].index == axes_[i].start + at_[i].passed * axes_[i].step;
+  }
+
+  void refresh(int from) {
+    for (int i = from; i < rank_; ++i) {
+      const int64_t outer = i == 0 ? 0 : at_[i - 1].source;
+      at_[i].source = outer != kZero && taken(i) ? outer + at_[i].passed * axes_[i].stride : kZero;
+    }
+  }
+
+  const Axis* axes_;
+  int rank_;
+  std::array<Position, kMostAxes> at_;
+};
+
+GRADOPS_INLINE inline void clear(std::byte* from, std::byte* to) {
+  if (from < to) std::memset(from, 0, to - from);
+}
+
+// Writes `count` items and the gaps between them, element by element.
+template <int kBytes>
+void move_items(const Layout& layout, const std::byte* in, std::byte* out, int64_t count) {
+  const int64_t stride = layout.line.stride, period = layout.line.step * layout.item_bytes();
+  const auto item = std::span(layout.item).first(layout.item_elements);
+  if (layout.line.step > 1 || std::ranges::count(item, kZero) > 0) {
+    clear(out, out + (count - 1) * period + layout.item_bytes());
+  }
+  for (size_t i = 0; i < item.size(); ++i) {
+    if (item[i] == kZero) continue;
+    const std::byte* from = in + item[i];
+    std::byte* to = out + i * kBytes;
+    for (int64_t j = 0; j < count; ++j) std::memcpy(to + j * period, from + j * stride, kBytes);
+  }
+}
+
+// move(in, out, count, out_end) writes up to `most` items, and may spoil the output after them up
+// to out_end.
+template <typename Move>
+void for_each_line(const Place& job, const Layout& layout, int64_t most, const Move& move) {
+  const int64_t total = layout.lines * layout.line.size;
+  parallel_for(
+      total, threads_for(total * layout.item_bytes() / 4), [&](int64_t begin, int64_t end) {
+        const Axis line = layout.line;
+        const int64_t bytes = layout.item_bytes();
+        const auto* input = static_cast<const std::byte*>(job.input);
+        auto* output = static_cast<std::byte*>(job.output);
+        std::byte *written = output + begin * bytes, *const out_end = output + end * bytes;
+        const auto taken_before = [&](int64_t index) {
+          return std::min(ceil_div(std::max<int64_t>(index - line.start, 0), line.step),
+                          line.count);
+        };
+        LineCursor cursor(job, layout.outer_rank, begin / line.size);
+        for (int64_t first = begin - begin % line.size; first < end;
+             first += line.size, cursor.advance()) {
+          if (cursor.source() == kZero) continue;
+          const int64_t last = first + line.size > end ? taken_before(end - first) : line.count;
+          for (int64_t j = first < begin ? taken_before(begin - first) : 0; j < last; j += most) {
+            const int64_t count = std::min(most, last - j);
+            std::byte* out = output + (first + line.start + j * line.step) * bytes;
+            clear(written, out);
+            move(input + cursor.source() + j * line.stride, out, count, out_end);
+            written = out + ((count - 1) * line.step + 1) * bytes;
+          }
+        }
+        clear(written, out_end);
+      });
+}
+
+template <typename Shuffle, typename Fallback>
+void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallback) {
+  using Plan = ShufflePlan<Shuffle>;
+  const int64_t bytes = layout.item_bytes(), period = layout.line.step * bytes,
+                stride = layout.line.stride;
+  const int64_t most = std::min(layout.line.count, std::max<int64_t>(2048 / period / 16, 1) * 16);
+  const int per_element = layout.element_bytes / Plan::kLaneBytes;
+  const size_t lanes = most * period / Plan::kLaneBytes;
+  const Buffer<int> pattern(lanes);
+  std::fill_n(pattern.data(), lanes, kZeroLane);
+  for (int64_t j = 0; j < most; ++j) {
+    int* item = &pattern[j * period / Plan::kLaneBytes];
+    for (int i = 0; i < layout.item_elements; ++i, item += per_element) {
+      if (layout.item[i] == kZero) continue;
+      std::iota(item, item + per_element,
+                static_cast<int>((j * stride + layout.item[i]) / Plan::kLaneBytes));
+    }
+  }
+  const Plan shuffles({pattern.data(), lanes});
+  const int64_t margin = layout.item_spread + std::abs(stride) + Plan::kOverrun;
+  const auto* input = static_cast<const std::byte*>(job.input);
+  const int64_t lowest = layout.lowest + margin, highest = layout.highest - margin;
+  for_each_line(
+      job, layout, most,
+      [=, &shuffles](const std::byte* in, std::byte* out, int64_t count, std::byte* out_end) {
+        const int64_t length = (count - 1) * period + bytes, first = in - input,
+                      last = first + (count - 1) * stride;
+        const bool inside = std::min(first, last) >= lowest && std::max(first, last) <= highest &&
+                            out_end - out >= length + Plan::kOverrun;
+        inside ? shuffles(in, out, length) : fallback(in, out, count, out_end);
+      });
+}
+
+}  // namespace
+
+void run(cpu::Target, const Place& job) {
+  constexpr int64_t kLongestPeriod = 256, kFewestBytes = 8192;
+  const Layout layout(job);
+  const Axis& line = layout.line;
+  const int64_t bytes = layout.item_bytes();
+  if (layout.item_elements == 1 && line.step == 1 && line.stride == bytes) {
+    return for_each_line(job, layout, line.count,
+                         [bytes](const std::byte* in, std::byte* out, int64_t count, std::byte*) {
+                           std::memcpy(out, in, count * bytes);
+                         });
+  }
+  constexpr std::array kByLog2{move_items<1>, move_items<2>, move_items<4>, move_items<8>,
+                               move_items<16>};
+  const auto move = kByLog2[std::countr_zero<unsigned>(job.element_bytes)];
+  const auto by_element = [&layout, move](const std::byte* in, std::byte* out, int64_t count,
+                                          std::byte*) { move(layout, in, out, count); };
+  const int64_t period = line.step * bytes,
+                stride = std::max(std::abs(line.stride), layout.item_spread);
+  // A shuffle repays itself once it moves a few elements.
+  const double per_element = static_cast<double>(stride) / std::max(layout.item_elements / 2, 1);
+  const bool repays_a_plan =
+      period <= kLongestPeriod && layout.lines * line.count * period >= kFewestBytes;
+  if (repays_a_plan && with_shuffle(job.element_bytes, per_element, period >= 2 * stride,
+                                    [&]<typename Shuffle>(std::type_identity<Shuffle>) {
+                                      shuffle_lines<Shuffle>(job, layout, by_element);
+                                    })) {
+    return;
+  }
+  for_each_line(job, layout, std::max<int64_t>(8192 / period, 1), by_element);
+}
+
+}  // namespace torch_gradops::slice

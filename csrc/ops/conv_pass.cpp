@@ -1,0 +1,159 @@
+#include "ops/conv_pass.h"
+
+#include "ops/conv_route.h"
+
+namespace torch_gradops::conv {
+namespace {
+
+constexpr auto kContiguous = at::MemoryFormat::Contiguous;
+constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+using Axes = std::array<int64_t, 4>;
+
+Axes image_axes(DataFormat format) { return {0, format.channels, format.height, format.width()}; }
+
+Strided strided(const at::Tensor& tensor, const Axes& axes, bool written) {
+  const auto steps = tensor.strides();
+  return {written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr()),
+          steps[axes[0]], steps[axes[1]], steps[axes[2]], steps[axes[3]]};
+}
+
+Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArrayRef filter,
+               at::IntArrayRef output) {
+  const auto [o, i, h, w] = attributes.filter_axes();
+  const DataFormat format = attributes.format;
+  const int64_t groups = input[format.channels] / filter[i];
+  return {input[0],
+          static_cast<int>(groups),
+          static_cast<int>(filter[i]),
+          static_cast<int>(filter[o] / groups),
+          attributes.axis(0, input[format.height], output[format.height], filter[h]),
+          attributes.axis(1, input[format.width()], output[format.width()], filter[w])};
+}
+
+// The kernels follow any strides, but are fast only along unit ones.
+at::Tensor readable(const at::Tensor& image, const Axes& axes, at::MemoryFormat layout) {
+  return image.stride(axes[1]) == 1 || image.stride(axes[3]) == 1 ? image
+                                                                  : image.contiguous(layout);
+}
+
+Strided filter_of(at::Tensor& filter, Axes axes, Pass pass, Backend backend) {
+  if (pass != Pass::kFilter && backend == Backend::kCuda) {
+    // Neighbouring threads read the weights of neighbouring target channels.
+    const bool by_input = pass == Pass::kInput && filter.size(axes[1]) > 1;
+    filter = filter.permute({axes[2], axes[3], axes[!by_input], axes[by_input]}).contiguous();
+    axes = by_input ? Axes{2, 3, 0, 1} : Axes{3, 2, 0, 1};
+  } else if (!filter.is_contiguous(kChannelsLast) || axes[0] != 0) {
+    filter = filter.contiguous();
+  }
+  Strided memory = strided(filter, axes, pass == Pass::kFilter);
+  // The stride of an axis of size one can be anything.
+  if (filter.size(axes[3]) == 1) memory.column = memory.row;
+  memory.row = memory.column * filter.size(axes[3]);
+  return memory;
+}
+
+void run_own(Convolution job, Route route, const Attributes& attributes, Operands operands,
+             at::MemoryFormat layout) {
+  const c10::Device device = operands.input.device();
+  const Backend backend = backend_for(device);
+  const Axes axes = image_axes(attributes.format);
+  if (job.pass != Pass::kInput) operands.input = readable(operands.input, axes, layout);
+  if (job.pass != Pass::kOutput) operands.output = readable(operands.output, axes, layout);
+  job.input = strided(operands.input, axes, job.pass == Pass::kInput);
+  job.output = strided(operands.output, axes, job.pass == Pass::kOutput);
+  job.filter = filter_of(operands.filter, attributes.filter_axes(), job.pass, backend);
+  if (operands.bias.defined()) {
+    operands.bias = operands.bias.contiguous();
+    job.bias = operands.bias.const_data_ptr();
+  }
+  TensorScratch scratch(operands.input);
+  job.scratch = &scratch;
+  if (route == Route::kDepthwise) return launch(device, Depthwise{job});
+  if (route == Route::kStem) return launch(device, Stem{job});
+  launch(device, General{job});
+}
+
+at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,
+                               Operands operands, bool channels_last) {
+  for (at::Tensor* image : {&operands.input, &operands.output}) {
+    if (image->defined()) *image = attributes.as_nchw(*image);
+  }
+  if (attributes.hwio && operands.filter.defined()) {
+    operands.filter = operands.filter.permute(attributes.filter_axes());
+  }
+  const at::Tensor result =
+      run_vendor(job, job.pass, operands, attributes.working_layout(channels_last));
+  if (job.pass != Pass::kFilter) return attributes.from_nchw(result);
+  return attributes.hwio ? result.permute({2, 3, 1, 0}) : result;
+}
+
+}  // namespace
+
+bool wants_channels_last(const Attributes& attributes, const at::Tensor& image,
+                         const at::Tensor& filter) {
+  return image.suggest_memory_format() == kChannelsLast ||
+         (attributes.format.channels_first() && !attributes.hwio &&
+          filter.suggest_memory_format() == kChannelsLast);
+}
+
+void check_operands(const Names& names, const Operands& operands) {
+  const std::array<std::pair<const char*, const at::Tensor*>, 4> all{
+      {{names.input, &operands.input},
+       {names.output, &operands.output},
+       {names.filter, &operands.filter},
+       {"bias", &operands.bias}}};
+  const auto [first_name, first] = all[operands.input.defined() ? 0 : 1];
+  kernel_dtype(names.op, first_name, first->scalar_type());
+  for (const auto& [name, tensor] : all) {
+    if (!tensor->defined()) continue;
+    TORCH_CHECK_TYPE(tensor->scalar_type() == first->scalar_type(), names.op, ": ", name,
+                     " must have the type of ", first_name, ", ", first->scalar_type(), ", got ",
+                     tensor->scalar_type());
+    TORCH_CHECK_VALUE(tensor->device() == first->device(), names.op, ": ", name,
+                      " must be on the device of ", first_name, ", ", first->device(), ", got ",
+                      tensor->device());
+  }
+}
+
+at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass, Operands operands,
+                    c10::SymIntArrayRef shape) {
+  check_operands(names, operands);
+  const at::Tensor image = pass == Pass::kInput ? operands.output : operands.input;
+  const at::Tensor other = pass == Pass::kFilter ? operands.output : operands.filter;
+  const at::ScalarType type = image.scalar_type();
+  const bool planar_axes = attributes.format.channels_first();
+  const bool channels_last = wants_channels_last(attributes, image, other);
+  const bool keeps = channels_last && (pass != Pass::kFilter || (planar_axes && !attributes.hwio));
+  const at::MemoryFormat kept = keeps ? kChannelsLast : kContiguous;
+  if (image.is_meta()) return new_result(image, shape, type, kept);
+
+  const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
+  if (image.numel() == 0 || other.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
+    at::Tensor result = new_result(image, shape, type, kept);
+    if (!operands.bias.defined()) return result.zero_();
+    attributes.as_nchw(result).copy_(operands.bias.unsqueeze(1).unsqueeze(2));
+    return result;
+  }
+  const auto sizes_of = [&](const at::Tensor& given) {
+    return given.defined() ? given.sizes() : sizes;
+  };
+  Convolution job{};
+  static_cast<Layer&>(job) = layer_of(attributes, sizes_of(operands.input),
+                                      sizes_of(operands.filter), sizes_of(operands.output));
+  job.pass = pass;
+  job.dtype = kernel_dtype(names.op, names.input, type);
+  const Route route = choose_route(job, backend_for(image.device()), channels_last || !planar_axes,
+                                   attributes.use_vendor);
+  if (route == Route::kVendor) {
+    return with_exact_strides(
+        run_permuted_vendor(job, attributes, std::move(operands), channels_last), kept);
+  }
+  // NHWC axes in channels_last memory put the height innermost, which no kernel reads quickly.
+  const at::MemoryFormat layout = planar_axes && channels_last ? kChannelsLast : kContiguous;
+  const at::Tensor result = new_result(image, shape, type, planar_axes ? kept : kContiguous);
+  operands.written_by(pass) = result;
+  run_own(job, route, attributes, std::move(operands), layout);
+  return with_exact_strides(result, kept);
+}
+
+}  // namespace torch_gradops::conv

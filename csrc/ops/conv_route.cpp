@@ -1,0 +1,74 @@
+#include "ops/conv_route.h"
+
+#include <c10/util/Exception.h>
+
+#include <array>
+#include <atomic>
+
+namespace torch_gradops::conv {
+namespace {
+
+constexpr std::array<std::string_view, 5> kNames{"general", "depthwise", "stem", "vendor", "auto"};
+constexpr int kAuto = 4;
+std::atomic<int> forced{kAuto};
+
+bool multiplies_bfloat16([[maybe_unused]] Backend backend) {
+#ifdef GRADOPS_WITH_AVX
+  return backend == Backend::kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+bool is_lopsided(const Axis& axis) { return axis.after() > axis.before; }
+
+// From timings of both on an AMD EPYC, with AVX-512 and with AVX2.
+bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved) {
+  const double products = 1.0 * job.output_pixels() * job.filter_elements();
+  const int depth = job.taps() * job.in_channels;
+  // Starting oneDNN takes as long as these products, and ATen mostly has no quick float16 kernels.
+  if (products < 4e6 || job.dtype == Dtype::kFloat16) return false;
+  // Our kernels multiply in float32. oneDNN has no good one for the gradient of a stem's input.
+  if (job.dtype == Dtype::kBFloat16) {
+    return multiplies_bfloat16(backend) &&
+           (!Stem::takes(job) || (job.pass != Pass::kInput && depth >= 64));
+  }
+  if (Stem::takes(job)) return false;
+  if (backend == Backend::kBaseline) return true;
+  // oneDNN pads a planar image's channels to whole vectors, but packs interleaved groups together.
+  if (std::min(job.in_channels, job.out_channels) < 16) return interleaved;
+  // We need no copy for lopsided padding. That outweighs all else while the filter stays in cache.
+  return !(is_lopsided(job.y) || is_lopsided(job.x)) || job.filter_elements() > 1 << 20;
+}
+
+Route fastest_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {
+  if (Depthwise::takes(job) && job.groups > 1) return Route::kDepthwise;
+  const Route own = Stem::takes(job) ? Route::kStem : Route::kGeneral;
+  if (!use_vendor || job.dtype == Dtype::kFloat64) return own;
+  // cuDNN runs 7 to 13 times above the memory floor on depthwise layers and stems. Elsewhere it has
+  // tensor cores, which we do not use.
+  if (backend == Backend::kCuda) return own == Route::kStem ? own : Route::kVendor;
+  return onednn_is_faster(job, backend, interleaved) ? Route::kVendor : own;
+}
+
+bool can_take(Route route, const Layer& layer) {
+  if (route == Route::kDepthwise) return Depthwise::takes(layer);
+  return route != Route::kStem || Stem::takes(layer);
+}
+
+}  // namespace
+
+Route choose_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {
+  const int index = forced.load(std::memory_order_relaxed);
+  if (index != kAuto && can_take(static_cast<Route>(index), job)) return static_cast<Route>(index);
+  return fastest_route(job, backend, interleaved, use_vendor);
+}
+
+std::string force_route(std::string_view name) {
+  const auto found = std::ranges::find(kNames, name);
+  TORCH_CHECK_VALUE(found != kNames.end(), "_force_conv_route: route must be \"general\", ",
+                    "\"depthwise\", \"stem\", \"vendor\" or \"auto\", got \"", name, "\"");
+  return std::string(kNames[forced.exchange(found - kNames.begin())]);
+}
+
+}  // namespace torch_gradops::conv

@@ -1,0 +1,21 @@
+// Decides which implementation runs a pass of a layer.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/conv.h"
+#include "ops/device.h"
+
+namespace torch_gradops::conv {
+
+enum class Route : uint8_t { kGeneral, kDepthwise, kStem, kVendor };
+
+// Reads only the job's sizes, pass and type. `interleaved` says that channels are innermost.
+Route choose_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor);
+
+// For tests and measurements: sends every layer that the named route can take down it, in the whole
+// process. "auto" ends that. Returns the previous setting.
+std::string force_route(std::string_view name);
+
+}  // namespace torch_gradops::conv

@@ -1,0 +1,54 @@
+// Splits a filter's gradient into pieces and adds them up, in place of atomics.
+#include "conv_common.cuh"
+
+namespace torch_gradops::conv {
+namespace {
+
+using namespace cuda;
+
+constexpr int kWarps = kThreads / kWarp;
+
+// A block makes one warp's width of elements, and each of its warps adds every kWarps-th piece.
+template <typename T>
+__global__ void __launch_bounds__(kThreads) add(const Convolution job, const Pieces pieces) {
+  using Real = Accumulator<T>;
+  Real* const totals = reinterpret_cast<Real*>(shared_memory);
+  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
+  const int element = blockIdx.x * kWarp + lane;
+  Real sum = 0;
+  if (element < pieces.elements) {
+#pragma unroll 4
+    for (int piece = warp; piece < pieces.count; piece += kWarps) {
+      sum += pieces.of<Real>(piece)[element];
+    }
+  }
+  totals[threadIdx.x] = sum;
+  __syncthreads();
+  if (warp != 0 || element >= pieces.elements) return;
+  for (int other = 1; other < kWarps; ++other) sum += totals[other * kWarp + lane];
+  const int outs = job.groups * job.out_channels, rest = element / outs;
+  const int tap = rest / job.in_channels;
+  *job.filter.at<T>(element % outs, rest % job.in_channels, 0, tap) = static_cast<T>(sum);
+}
+
+}  // namespace
+
+Pieces Pieces::plan(const Convolution& job, int64_t work, int64_t least, int64_t blocks) {
+  constexpr int64_t kEnoughBlocks = 2048;  // several for each multiprocessor of the largest GPUs
+  const int64_t length = std::max(least, ceil_div(work, ceil_div(kEnoughBlocks, blocks)));
+  const int64_t count = ceil_div(work, length), elements = job.filter_elements();
+  void* const sums = job.dtype == Dtype::kFloat64
+                         ? static_cast<void*>(job.scratch->take<double>(count * elements))
+                         : job.scratch->take<float>(count * elements);
+  return {sums, static_cast<int>(count), length, elements};
+}
+
+void add_pieces(const backend::Cuda& gpu, const Convolution& job, const Pieces& pieces) {
+  with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
+    const Grid grid{ceil_div<int64_t>(pieces.elements, kWarp), kThreads,
+                    kThreads * sizeof(Accumulator<T>)};
+    launch(gpu, grid, add<T>, job, pieces);
+  });
+}
+
+}  // namespace torch_gradops::conv

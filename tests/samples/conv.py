@@ -1,0 +1,227 @@
+import torch
+from torch import nn
+
+import torch_gradops as tg
+
+from ..reference import conv as reference
+from .sample import BadCall, Sample
+
+
+def nchw(x):
+    return x.permute(0, 3, 1, 2)
+
+
+def nhwc(x):
+    return x.permute(0, 2, 3, 1)
+
+
+def oihw(w):
+    return w.permute(3, 2, 0, 1)
+
+
+def noise(*shapes):
+    return [torch.randn(shape) for shape in shapes]
+
+
+class Strided(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv2d(x, w, b, 2, "SAME")
+
+
+class GroupedAndDilated(nn.Module):
+    def forward(self, x, w):
+        pads = [0, 0, 0, 3, 2, 1, 0, 0]
+        return tg.conv2d(x, w, None, (1, 1, 2, 1), "explicit", pads, (2, 1), "NHWC", "HWIO", False)
+
+
+class Depthwise(nn.Module):
+    def forward(self, x, w, b):
+        return tg.depthwise_conv2d(x, w, b, [2, 1], "SAME", data_format="NHWC")
+
+
+class BackpropInput(nn.Module):
+    def forward(self, grad, w):
+        sides = (2 * grad.shape[2] - 1, 2 * grad.shape[3])
+        return tg.conv2d_backprop_input(sides, w, grad, 2, "SAME")
+
+
+class BackpropFilter(nn.Module):
+    def forward(self, x, grad):
+        return tg.conv2d_backprop_filter(x, [3, 2, 2, 3], grad, padding="SAME")
+
+
+class Transposed(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv2d_transpose(x, w, b, strides=2, padding="SAME")
+
+
+def layer(name, module, reference, make, image_axes=(2, 3), bias=True, **options):
+    axes, needs = (image_axes, None, None), ((1,), (0,), ())
+    return Sample(name, module, reference, make, axes[: 2 + bias], needs, autocasts=True, **options)
+
+
+SAMPLES = [
+    layer(
+        "conv2d-dense",
+        Strided(),
+        lambda x, w, b: reference.conv2d(x, w, b, 2, "SAME"),
+        lambda n, h, w: noise((n, 5, h, w), (4, 5, 3, 3), 4),
+        vendor=True,
+    ),
+    layer(
+        "conv2d-grouped-NHWC",
+        GroupedAndDilated(),
+        lambda x, w: nhwc(reference.conv2d(nchw(x), oihw(w), None, (1, 2), (0, 3, 2, 1), (2, 1))),
+        lambda n, h, w: noise((n, h, w, 4), (2, 3, 2, 6)),
+        image_axes=(1, 2),
+        bias=False,
+    ),
+    layer(
+        "depthwise_conv2d-NHWC",
+        Depthwise(),
+        lambda x, w, b: nhwc(
+            reference.conv2d(nchw(x), oihw(w.flatten(2)[:, :, None]), b, (2, 1), "SAME")
+        ),
+        lambda n, h, w: noise((n, h, w, 3), (3, 2, 3, 2), 6),
+        image_axes=(1, 2),
+    ),
+    layer(
+        "conv2d_backprop_input",
+        BackpropInput(),
+        lambda grad, w: reference.backprop_input(
+            (len(grad), 2, 2 * grad.shape[2] - 1, 2 * grad.shape[3]),
+            w,
+            grad,
+            strides=2,
+            padding="SAME",
+        ),
+        lambda n, h, w: noise((n, 3, h, w), (3, 2, 3, 3)),
+        bias=False,
+    ),
+    Sample(
+        "conv2d_backprop_filter",
+        BackpropFilter(),
+        lambda x, grad: reference.backprop_filter(x, (3, 2, 2, 3), grad, padding="SAME"),
+        lambda n, h, w: noise((n, 2, h, w), (n, 3, h, w)),
+        image_axes=((2, 3), (2, 3)),
+        needs=((1,), (0,)),
+        autocasts=True,
+    ),
+    layer(
+        "conv2d_transpose",
+        Transposed(),
+        lambda x, w, b: (
+            reference.backprop_input(
+                (len(x), 2, 2 * x.shape[2], 2 * x.shape[3]), w, x, strides=2, padding="SAME"
+            )
+            + b[:, None, None]
+        ),
+        lambda n, h, w: noise((n, 3, h, w), (3, 2, 3, 2), 2),
+    ),
+]
+
+
+def blank(device, *shape, dtype=None):
+    return torch.zeros((), device=device, dtype=dtype).expand(shape)
+
+
+X, W, Y = (1, 4, 5, 5), (6, 4, 3, 3), (1, 6, 3, 3)
+raw = torch.ops.torch_gradops
+# name: (call on the three tensors, what it calls the input, the filter and the output)
+OPS = {
+    "conv2d": (lambda x, w, y, **a: raw.conv2d(x, w, **a), "input", "filter", None),
+    "conv2d_backprop_input": (
+        lambda x, w, y, **a: raw.conv2d_backprop_input(y, w, None, x.shape, **a),
+        *("input_sizes", "filter", "out_backprop"),
+    ),
+    "conv2d_backprop_filter": (
+        lambda x, w, y, **a: raw.conv2d_backprop_filter(x, y, w.shape, **a),
+        *("input", "filter_sizes", "out_backprop"),
+    ),
+    "conv2d_transpose": (
+        lambda x, w, y, **a: raw.conv2d_transpose(y, w, None, x.shape, **a),
+        *("output_size", "filter", "input"),
+    ),
+}
+
+
+def bad_calls(name, op, input, filter, output):
+    def bad(label, words, x=X, w=W, y=Y, **attributes):
+        def call(device):
+            return op(*(blank(device, *shape) for shape in (x, w, y)), **attributes)
+
+        return BadCall(f"{name}-{label}", call, ValueError, (f"{name}:", *words))
+
+    for attribute in ("strides", "dilations"):
+        for value in ([0], [1, -1], [], [1, 1, 1], [2**24]):
+            words = (attribute, "from 1 to", str(value))
+            yield bad(f"{attribute}{value}", words, **{attribute: value})
+        words = (attribute, "batch and channel", "[1, 2, 2, 1]")
+        yield bad(f"{attribute} on channels", words, **{attribute: [1, 2, 2, 1]})
+    yield bad("padding", ("padding", "SAME", "FULL"), padding="FULL")
+    yield bad(
+        "spare amounts", ("explicit_paddings", "EXPLICIT", "VALID"), explicit_paddings=[0] * 8
+    )
+    for rule, amounts in [
+        ("eight", []),
+        ("eight", [1, 1, 1, 1]),
+        ("from 0 to", [0] * 7 + [-1]),
+        ("from 0 to", [0] * 7 + [2**62]),
+        ("batch and channel", [0, 0, 1] + [0] * 5),
+    ]:
+        words = ("explicit_paddings", rule, str(amounts))
+        yield bad(f"amounts{amounts}", words, padding="EXPLICIT", explicit_paddings=amounts)
+    yield bad("data format", ("data_format", "NHWC", "NWHC"), data_format="NWHC")
+    yield bad("filter format", ("filter_format", "HWIO", "HWOI"), filter_format="HWOI")
+    yield bad("input rank", (input, "NCHW", "[4, 5, 5]"), x=X[1:])
+    yield bad("filter rank", (filter, "4-D", "[4, 3, 3]"), w=W[1:])
+    yield bad("no taps", (filter, "positive", "[6, 4, 0, 3]"), w=(6, 4, 0, 3))
+    yield bad("huge filter", (filter, "fewer than", "32768"), w=(6, 4, 2**15, 2**15))
+    yield bad("huge side", (input, "from 0 to", str(2**30)), x=(1, 4, 5, 2**30))
+    yield bad("huge image", ("fewer than 2^59", str(2**29)), x=(1, 4, 2**29, 2**29))
+    yield bad("channels", (input, "multiple of the 3", "[1, 4, 5, 5]"), w=(6, 3, 3, 3))
+    yield bad("groups", (filter, "4 groups", "got 6"), w=(6, 1, 3, 3))
+    yield bad("window", ("window", "height", "9", "on 5"), dilations=[4, 1])
+    yield bad(
+        "huge window",
+        ("padded width", "below"),
+        w=(6, 4, 3, 99),
+        dilations=[2**24 - 1],
+        padding="SAME",
+    )
+    if output:
+        yield bad("upstream", (output, "[1, 6, 3, 3]", "got [1, 6, 3, 4]"), y=(1, 6, 3, 4))
+
+
+def bad_layer(op, label, error, words, w, bias=None, types=(None, None, None)):
+    def call(device):
+        shapes = (X, w) if bias is None else (X, w, bias)
+        return op(*(blank(device, *s, dtype=t) for s, t in zip(shapes, types, strict=False)))
+
+    return BadCall(f"{op.__name__}-{label}", call, error, (f"{op.__name__}:", *words))
+
+
+def bad_layers(op, w):
+    yield bad_layer(op, "bias", ValueError, ("bias", "[8]", "got [7]"), w, [7])
+    yield bad_layer(
+        op, "integers", TypeError, ("input", "float32", "Int"), w, types=[torch.int] * 2
+    )
+    mixed = (None, torch.double)
+    yield bad_layer(op, "types", TypeError, ("filter", "Float", "Double"), w, types=mixed)
+    yield BadCall(
+        f"{op.__name__}-devices",
+        lambda device: op(blank(device, *X), blank("meta", *w)),
+        ValueError,
+        (f"{op.__name__}:", "filter", "device", "meta"),
+    )
+
+
+BAD_CALLS = [
+    *(call for name, entry in OPS.items() for call in bad_calls(name, *entry)),
+    *bad_layers(tg.conv2d, (8, 4, 3, 3)),
+    *bad_layers(tg.depthwise_conv2d, (3, 3, 4, 2)),
+    *bad_layers(tg.conv2d_transpose, (4, 8, 3, 3)),
+    bad_layer(
+        tg.depthwise_conv2d, "channels", ValueError, ("filter", "4", "[3, 3, 2, 2]"), (3, 3, 2, 2)
+    ),
+]

@@ -1,0 +1,50 @@
+"""TensorFlow's 2-D pooling."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._conv import Ints, as_ints
+from ._library import ops
+from ._vmap import fold_into_batch, folded, unfolded
+
+
+def _max_pool_rule(info: Any, dims: Any, input: Tensor, *rest: Any) -> tuple[Any, Any]:
+    results = ops.max_pool2d_with_indices(folded(info, input, dims[0]), *rest)
+    return tuple(unfolded(info, result) for result in results), (0, 0)
+
+
+fold_into_batch(ops.avg_pool2d.default)
+fold_into_batch(ops.avg_pool2d_grad.default)
+fold_into_batch(ops.max_pool2d_grad.default)
+torch.library.register_vmap(ops.max_pool2d_with_indices.default, _max_pool_rule)
+
+
+def max_pool2d(
+    input: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NCHW"
+) -> Tensor:
+    """Take the largest value under each window, as `tf.nn.max_pool2d` does. Padding never wins.
+
+    Args:
+        input: A 4-D batch of floating images.
+        ksize: The window: one number, (height, width), or four in the order of `data_format`.
+        strides: The distance between windows, in the same forms.
+        padding: "SAME" or "VALID" in any letter case, as for `conv2d`.
+        data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
+    """
+    return torch.ops.torch_gradops.max_pool2d(
+        input, as_ints(ksize), as_ints(strides), padding, data_format
+    )
+
+
+def avg_pool2d(
+    input: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NCHW"
+) -> Tensor:
+    """Average each window, as `tf.nn.avg_pool2d` does. Padding is never counted.
+
+    The arguments are those of `max_pool2d`.
+    """
+    return torch.ops.torch_gradops.avg_pool2d(
+        input, as_ints(ksize), as_ints(strides), padding, data_format
+    )

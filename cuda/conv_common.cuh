@@ -8,23 +8,35 @@
 
 namespace torch_gradops::conv {
 
-// A job with its two axes as the target sees them.
+// A job as its target sees it, so that no thread has to ask which pass it is in.
 struct Walk : Convolution {
   Gather down;
   Gather across;
+  Strided from;
+  Strided to;
+  int from_channels;  // of one group, as is the next
+  int to_channels;
+  // Steps through the filter, which is dense and has fewer than 2^30 elements.
+  int group_step, from_step, to_step, row_step, column_step;
 
   explicit Walk(const Convolution& job)
       : Convolution(job),
-        down(Gather::along(job.y, job.adjoint())),
-        across(Gather::along(job.x, job.adjoint())) {}
+        down(Gather::along(y, adjoint())),
+        across(Gather::along(x, adjoint())),
+        from(source()),
+        to(target()),
+        from_channels(source_channels()),
+        to_channels(target_channels()),
+        group_step(out_channels * filter.outer),
+        from_step(adjoint() ? filter.outer : filter.channel),
+        to_step(adjoint() ? filter.channel : filter.outer),
+        row_step(down.most_taps() > 1 ? down.tap_step * filter.row : 0),
+        column_step(across.most_taps() > 1 ? across.tap_step * filter.column : 0) {}
 
-  // The weight between two channels, each numbered within the group.
-  template <typename T>
-  __device__ __forceinline__ const T* weight(int group, int source_channel, int target_channel,
-                                             int row, int column) const {
-    const int in = adjoint() ? target_channel : source_channel;
-    const int out = adjoint() ? source_channel : target_channel;
-    return filter.at<const T>(group * out_channels + out, in, row, column);
+  // Where a phase's first weight of a group is. Later taps are row_step and column_step on.
+  __device__ __forceinline__ int first_weight(int group, Taps vertical, Taps horizontal) const {
+    return group * group_step +
+           (vertical.first * x.taps + horizontal.first) * static_cast<int>(filter.column);
   }
 
   template <typename T>
@@ -43,7 +55,7 @@ __device__ __forceinline__ int peel(int64_t& index, const Divider& radix) {
 }
 
 // The first stage of a filter's gradient. Each piece sums a fixed range of the work into its own
-// copy of the filter, laid out as HWIO. The count depends on shapes alone, so the bits do too.
+// copy of the filter, laid out as HWIO. Nothing depends on timing, so the bits repeat.
 struct Pieces {
   void* sums;  // accumulators
   int count;

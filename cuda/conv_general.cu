@@ -12,22 +12,41 @@ using namespace cuda;
 constexpr int kDepth = 16;  // of the slice of both operands that is in shared memory
 constexpr int kQuad = 4;    // a thread holds a square of this many sums a side
 
+// One index of an operand, taken apart. Adding those of a line and a depth locates an element.
+struct alignas(16) Place {
+  int64_t offset;
+  int y;
+  int x;
+
+  // Outside every image, even when added to another Place.
+  __device__ __forceinline__ static Place nowhere() {
+    return {0, -static_cast<int>(kSideLimit), 0};
+  }
+};
+
 // A square of the product, held by one block.
-template <typename Real, int kSide>
+template <typename T, int kSide>
 struct Tile {
+  using Real = Accumulator<T>;
   static constexpr int kQuads = kSide / kQuad, kBlock = kQuads * kQuads;
   static constexpr int kPitch = kSide + kQuad;  // spreads stores along the depth over the banks
   static constexpr int kLoads = kSide * kDepth / kBlock;
 
-  static Grid grid(int64_t blocks) { return {blocks, kBlock, 2 * kDepth * kPitch * sizeof(Real)}; }
+  // An operand's share of shared memory. Working out a Place takes divisions, so it is done once.
+  struct Shared {
+    Place lines[kSide];
+    Place depths[kDepth];
+    Real slice[kDepth][kPitch];
+  };
 
-  // One operand's next slice, on its way through registers. Neighbouring threads read along
-  // whichever direction is contiguous in memory.
-  template <typename Read>
-  struct Slice {
-    Read read;  // (line of the tile, depth) -> element
-    bool along_depth;
-    Real held[kLoads];
+  static Grid grid(int64_t blocks) { return {blocks, kBlock, 2 * sizeof(Shared)}; }
+
+  struct Operand {
+    const void* data;
+    unsigned height;  // elements outside these bounds are zeros
+    unsigned width;
+    bool along_depth;  // whether memory is contiguous that way, and so neighbouring threads read
+    Real held[kLoads] = {};
 
     __device__ __forceinline__ int line(int i) const {
       return along_depth ? threadIdx.x / kDepth + i * (kBlock / kDepth) : threadIdx.x % kSide;
@@ -35,15 +54,18 @@ struct Tile {
     __device__ __forceinline__ int depth(int i) const {
       return along_depth ? threadIdx.x % kDepth : threadIdx.x / kSide + i * (kBlock / kSide);
     }
-    __device__ __forceinline__ void fetch(int64_t start, int64_t end) {
+    __device__ __forceinline__ void fetch(const Shared& shared) {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
-        held[i] = start + depth(i) < end ? read(line(i), start + depth(i)) : Real{0};
+        const Place a = shared.lines[line(i)], b = shared.depths[depth(i)];
+        const bool inside =
+            static_cast<unsigned>(a.y) + b.y < height && static_cast<unsigned>(a.x) + b.x < width;
+        held[i] = inside ? static_cast<Real>(static_cast<const T*>(data)[a.offset + b.offset]) : 0;
       }
     }
-    __device__ __forceinline__ void share(Real* slice) const {
+    __device__ __forceinline__ void share(Shared& shared) const {
 #pragma unroll
-      for (int i = 0; i < kLoads; ++i) slice[depth(i) * kPitch + line(i)] = held[i];
+      for (int i = 0; i < kLoads; ++i) shared.slice[depth(i)][line(i)] = held[i];
     }
   };
 
@@ -55,32 +77,39 @@ struct Tile {
       : row((along_columns ? threadIdx.x / kQuads : threadIdx.x % kQuads) * kQuad),
         column((along_columns ? threadIdx.x % kQuads : threadIdx.x / kQuads) * kQuad) {}
 
-  template <typename Left, typename Right>
-  __device__ __forceinline__ void multiply(int64_t begin, int64_t end, Left read_left,
-                                           bool left_along_depth, Right read_right,
-                                           bool right_along_depth) {
-    Real* const lefts = reinterpret_cast<Real*>(shared_memory);
-    Real* const rights = lefts + kDepth * kPitch;
-    Slice<Left> left{read_left, left_along_depth, {}};
-    Slice<Right> right{read_right, right_along_depth, {}};
-    // Each turn fetches one slice while it multiplies the one before.
+  // Sums over depths [begin, end). line_of(side, line) and depth_of(side, depth) give the Places of
+  // the left operand for side 0, and of the right one for side 1.
+  template <typename Lines, typename Depths>
+  __device__ __forceinline__ void multiply(Operand left, Operand right, int64_t begin, int64_t end,
+                                           const Lines& line_of, const Depths& depth_of) {
+    Shared* const shared = reinterpret_cast<Shared*>(shared_memory);
+    const int thread = threadIdx.x;
+    if (thread < 2 * kSide) {
+      shared[thread / kSide].lines[thread % kSide] = line_of(thread / kSide, thread % kSide);
+    }
+    // Each turn fetches one slice into registers while it multiplies the one before.
     for (int64_t start = begin;; start += kDepth) {
-      left.fetch(start, end);
-      right.fetch(start, end);
+      if (thread < 2 * kDepth) {
+        const int64_t depth = start + thread % kDepth;
+        shared[thread / kDepth].depths[thread % kDepth] =
+            depth < end ? depth_of(thread / kDepth, depth) : Place::nowhere();
+      }
+      __syncthreads();
+      left.fetch(shared[0]);
+      right.fetch(shared[1]);
       if (start > begin) {
 #pragma unroll
         for (int k = 0; k < kDepth; ++k) {
-          const auto scalars = load<kQuad>(lefts + k * kPitch + row);
-          const auto vector = load<kQuad>(rights + k * kPitch + column);
+          const auto scalars = load<kQuad>(&shared[0].slice[k][row]);
+          const auto vector = load<kQuad>(&shared[1].slice[k][column]);
 #pragma unroll
           for (int i = 0; i < kQuad; ++i) add_scaled(sums[i], scalars[i], vector);
         }
-        if (start < end) __syncthreads();
       }
       if (start >= end) return;
-      left.share(lefts);
-      right.share(rights);
       __syncthreads();
+      left.share(shared[0]);
+      right.share(shared[1]);
     }
   }
 };
@@ -95,8 +124,8 @@ struct Product : Walk {
       : Walk(job),
         columns(across.targets_per_phase()),
         rows(down.targets_per_phase()),
-        channels(source_channels()),
-        channel_tiles(ceil_div(target_channels(), side)) {}
+        channels(from_channels),
+        channel_tiles(ceil_div(to_channels, side)) {}
 
   struct Pixel {
     int64_t image;
@@ -109,45 +138,60 @@ struct Product : Walk {
     return {index, row, column};
   }
 
-  // What `pixel` reads through tap (j, k) of its phase.
-  template <typename T>
-  __device__ __forceinline__ Accumulator<T> read(const Pixel& pixel, int channel, Taps vertical,
-                                                 int j, Taps horizontal, int k) const {
-    const int row = pixel.row * down.step + vertical.offset + j * down.spacing;
-    const int column = pixel.column * across.step + horizontal.offset + k * across.spacing;
-    if (pixel.image >= batch || !down.has_source(row) || !across.has_source(column)) return 0;
-    return static_cast<Accumulator<T>>(*source().at<const T>(pixel.image, channel, row, column));
+  // Where a pixel of a phase reads the source, before the offset of a tap.
+  __device__ __forceinline__ Place corner(const Pixel& pixel) const {
+    if (pixel.image >= batch) return Place::nowhere();
+    const int top = pixel.row * down.step, left = pixel.column * across.step;
+    return {from.offset(pixel.image, 0, top, left), top, left};
+  }
+
+  // One of a phase's products, numbered by tap row, tap column and channel.
+  struct Term {
+    int j;
+    int k;
+    int channel;
+  };
+
+  __device__ __forceinline__ Term term(int index, Taps horizontal) const {
+    const auto [tap, channel] = channels.split(index);
+    return {tap / horizontal.count, tap % horizontal.count, channel};
+  }
+
+  __device__ __forceinline__ Place reach(int group, Term term, Taps vertical,
+                                         Taps horizontal) const {
+    const int row = vertical.offset + term.j * down.spacing;
+    const int column = horizontal.offset + term.k * across.spacing;
+    return {from.offset(0, group * from_channels + term.channel, row, column), row, column};
   }
 };
 
 constexpr int kWide = 64, kNarrow = 32;
 
 template <typename T>
-__global__ void __launch_bounds__(Tile<float, kWide>::kBlock)
+__global__ void __launch_bounds__(Tile<T, kWide>::kBlock)
     write_image(const Product job, Divider groups, Divider row_phases, Divider column_phases) {
-  using Real = Accumulator<T>;
   int64_t index = blockIdx.x;
   const int first_channel = peel(index, job.channel_tiles) * kWide, group = peel(index, groups);
   const int column_phase = peel(index, column_phases), row_phase = peel(index, row_phases);
   const int64_t first_pixel = index * kWide;
   const Taps vertical = job.down.taps(row_phase), horizontal = job.across.taps(column_phase);
 
-  const auto read_source = [&](int line, int depth) {
-    const auto [tap, channel] = job.channels.split(depth);
-    return job.read<T>(job.pixel(first_pixel + line), group * job.source_channels() + channel,
-                       vertical, tap / horizontal.count, horizontal, tap % horizontal.count);
+  const auto line_of = [&](bool is_weight, int line) -> Place {
+    if (!is_weight) return job.corner(job.pixel(first_pixel + line));
+    if (first_channel + line >= job.to_channels) return Place::nowhere();
+    return {job.first_weight(group, vertical, horizontal) + (first_channel + line) * job.to_step, 0,
+            0};
   };
-  const auto read_weight = [&](int line, int depth) -> Real {
-    if (first_channel + line >= job.target_channels()) return 0;
-    const auto [tap, channel] = job.channels.split(depth);
-    return static_cast<Real>(
-        *job.weight<T>(group, channel, first_channel + line,
-                       vertical.first + tap / horizontal.count * job.down.tap_step,
-                       horizontal.first + tap % horizontal.count * job.across.tap_step));
+  const auto depth_of = [&](bool is_weight, int depth) -> Place {
+    const auto term = job.term(depth, horizontal);
+    if (!is_weight) return job.reach(group, term, vertical, horizontal);
+    return {term.j * job.row_step + term.k * job.column_step + term.channel * job.from_step, 0, 0};
   };
-  Tile<Real, kWide> tile(job.target().interleaved());
-  tile.multiply(0, vertical.count * horizontal.count * job.source_channels(), read_source,
-                job.source().interleaved(), read_weight, false);
+  const unsigned height = job.down.sources, width = job.across.sources;
+  Tile<T, kWide> tile(job.to.interleaved());
+  tile.multiply({job.from.data, height, width, job.from.interleaved()},
+                {job.filter.data, 1, 1, false}, 0,
+                vertical.count * horizontal.count * job.from_channels, line_of, depth_of);
 
 #pragma unroll
   for (int i = 0; i < kQuad; ++i) {
@@ -157,43 +201,44 @@ __global__ void __launch_bounds__(Tile<float, kWide>::kBlock)
     if (pixel.image >= job.batch || y >= job.down.targets || x >= job.across.targets) continue;
 #pragma unroll
     for (int j = 0; j < kQuad; ++j) {
-      if (first_channel + tile.column + j >= job.target_channels()) break;
-      const int channel = group * job.target_channels() + first_channel + tile.column + j;
-      *job.target().at<T>(pixel.image, channel, y, x) =
+      if (first_channel + tile.column + j >= job.to_channels) break;
+      const int channel = group * job.to_channels + first_channel + tile.column + j;
+      *job.to.at<T>(pixel.image, channel, y, x) =
           static_cast<T>(tile.sums[i][j] + job.bias_of<T>(channel));
     }
   }
 }
 
 template <typename T, int kSide>
-__global__ void __launch_bounds__(Tile<float, kSide>::kBlock)
-    sum_filter(const Product job, Divider groups, Divider weight_tiles, Divider filter_width,
-               const Pieces pieces) {
-  using Real = Accumulator<T>;
+__global__ void __launch_bounds__(Tile<T, kSide>::kBlock)
+    sum_filter(const Product job, Divider groups, Divider weight_tiles, const Pieces pieces) {
   int64_t index = blockIdx.x;
   const int first_channel = peel(index, job.channel_tiles) * kSide;
   const int first_weight = peel(index, weight_tiles) * kSide, group = peel(index, groups);
   const int weights = job.y.taps * job.x.taps * job.in_channels;  // of one output channel
+  const Taps vertical{0, job.y.taps, -job.y.before}, horizontal{0, job.x.taps, -job.x.before};
 
-  const auto read_input = [&](int line, int64_t pixel) -> Real {
-    if (first_weight + line >= weights) return 0;
-    const auto [tap, channel] = job.channels.split(first_weight + line);
-    const auto [j, k] = filter_width.split(tap);
-    return job.read<T>(job.pixel(pixel), group * job.in_channels + channel, {0, 0, -job.y.before},
-                       j, {0, 0, -job.x.before}, k);
+  const auto line_of = [&](bool is_upstream, int line) -> Place {
+    if (is_upstream ? first_channel + line >= job.out_channels : first_weight + line >= weights) {
+      return Place::nowhere();
+    }
+    if (is_upstream)
+      return {(group * job.out_channels + first_channel + line) * job.to.channel, 0, 0};
+    return job.reach(group, job.term(first_weight + line, horizontal), vertical, horizontal);
   };
-  const auto read_upstream = [&](int line, int64_t pixel) -> Real {
-    if (first_channel + line >= job.out_channels) return 0;
-    const auto [image, y, x] = job.pixel(pixel);
-    const int channel = group * job.out_channels + first_channel + line;
-    return static_cast<Real>(*job.output.at<const T>(image, channel, y, x));
+  const auto depth_of = [&](bool is_upstream, int64_t depth) -> Place {
+    const auto pixel = job.pixel(depth);
+    if (!is_upstream) return job.corner(pixel);
+    return {job.to.offset(pixel.image, 0, pixel.row, pixel.column), 0, 0};
   };
   const int64_t begin = index * pieces.length, pixels = job.batch * job.y.outputs * job.x.outputs;
-  Tile<Real, kSide> tile(true);
-  tile.multiply(begin, std::min(begin + pieces.length, pixels), read_input,
-                !job.input.interleaved(), read_upstream, !job.output.interleaved());
+  const unsigned height = job.y.inputs, width = job.x.inputs;
+  Tile<T, kSide> tile(true);
+  tile.multiply({job.from.data, height, width, !job.from.interleaved()},
+                {job.to.data, 1, 1, !job.to.interleaved()}, begin,
+                std::min(begin + pieces.length, pixels), line_of, depth_of);
 
-  Real* const sums = pieces.of<Real>(index) + group * job.out_channels;
+  auto* const sums = pieces.of<Accumulator<T>>(index) + group * job.out_channels;
 #pragma unroll
   for (int i = 0; i < kQuad; ++i) {
 #pragma unroll
@@ -212,7 +257,7 @@ void launch_image(const backend::Cuda& gpu, const Convolution& given) {
   const int64_t pixels = job.batch * job.rows.divisor() * job.columns.divisor();
   const int64_t blocks = ceil_div<int64_t>(pixels, kWide) * row_phases * column_phases *
                          job.groups * job.channel_tiles.divisor();
-  launch(gpu, Tile<Accumulator<T>, kWide>::grid(blocks), write_image<T>, job, Divider(job.groups),
+  launch(gpu, Tile<T, kWide>::grid(blocks), write_image<T>, job, Divider(job.groups),
          Divider(row_phases), Divider(column_phases));
 }
 
@@ -222,8 +267,8 @@ void launch_filter(const backend::Cuda& gpu, const Convolution& given) {
   const int weight_tiles = ceil_div(job.taps() * job.in_channels, kSide);
   const int64_t blocks = int64_t{job.groups} * weight_tiles * job.channel_tiles.divisor();
   const Pieces pieces = Pieces::plan(job, job.output_pixels(), 16 * kDepth, blocks);
-  launch(gpu, Tile<Accumulator<T>, kSide>::grid(blocks * pieces.count), sum_filter<T, kSide>, job,
-         Divider(job.groups), Divider(weight_tiles), Divider(job.x.taps), pieces);
+  launch(gpu, Tile<T, kSide>::grid(blocks * pieces.count), sum_filter<T, kSide>, job,
+         Divider(job.groups), Divider(weight_tiles), pieces);
   add_pieces(gpu, job, pieces);
 }
 

@@ -12,7 +12,7 @@ constexpr int kQuad = 4;
 
 struct Tiling : Walk {
   Divider patch_columns;
-  Divider patch_rows;
+  int patch_rows;
   Divider patch_channels;  // as many of the source's as fit shared memory at once
   int plane;               // one channel of the patch; odd, to spread channels over the banks
   int channel_weights;     // of one source channel
@@ -22,7 +22,7 @@ struct Tiling : Walk {
       : Walk(job),
         patch_columns((kWarp - 1) * across.step + across.most_taps()),
         patch_rows((rows - 1) * down.step + down.most_taps()),
-        plane(patch_columns.divisor() * patch_rows.divisor() | 1),
+        plane(patch_columns.divisor() * patch_rows | 1),
         channel_weights(down.most_taps() * across.most_taps() * channels),
         channel_tiles(ceil_div(target_channels(), channels)),
         column_phases(across.used_phases()),
@@ -40,26 +40,25 @@ struct Tiling : Walk {
   }
 };
 
-// Threads read along whichever axis is contiguous. Padding becomes zeros.
+// A thread copies one column of one channel. Its neighbours take what is adjacent in memory.
 template <typename T>
 __device__ __forceinline__ void load_patch(const Tiling& job, float* patch, int64_t image,
                                            int first_channel, int top, int left) {
-  const int count =
-      job.patch_channels.divisor() * job.patch_rows.divisor() * job.patch_columns.divisor();
-  const bool interleaved = job.source().interleaved();
-#pragma unroll 4
-  for (int i = threadIdx.x; i < count; i += kBlock) {
-    const auto [pixel, inner_channel] = job.patch_channels.split(i);
-    const auto [line, column] = job.patch_columns.split(interleaved ? pixel : i);
-    const auto [outer_channel, row] = job.patch_rows.split(line);
-    const int channel = interleaved ? inner_channel : outer_channel;
-    float value = 0;
-    if (first_channel + channel < job.source_channels() && job.down.has_source(top + row) &&
-        job.across.has_source(left + column)) {
-      value = static_cast<float>(
-          *job.source().at<const T>(image, first_channel + channel, top + row, left + column));
+  const int columns = job.patch_columns.divisor();
+  const bool interleaved = job.from.interleaved();
+  for (int i = threadIdx.x; i < job.patch_channels.divisor() * columns; i += kBlock) {
+    const auto [slow, fast] =
+        interleaved ? job.patch_channels.split(i) : job.patch_columns.split(i);
+    const int channel = interleaved ? fast : slow, column = interleaved ? slow : fast;
+    const bool inside =
+        first_channel + channel < job.from_channels && job.across.has_source(left + column);
+    const T* __restrict__ from =
+        job.from.at<const T>(image, first_channel + channel, top, left + column);
+    float* to = patch + channel * job.plane + column;
+#pragma unroll 8
+    for (int row = 0; row < job.patch_rows; ++row, from += job.from.row, to += columns) {
+      *to = inside && job.down.has_source(top + row) ? static_cast<float>(*from) : 0;
     }
-    patch[channel * job.plane + row * job.patch_columns.divisor() + column] = value;
   }
 }
 
@@ -68,27 +67,25 @@ __device__ __forceinline__ void write_pixel(const Tiling& job, const Pack<float,
                                             T* pixel, int first_channel) {
 #pragma unroll
   for (int quad = 0; quad < kChannels; quad += kQuad) {
-    const int channel = first_channel + quad, left = job.target_channels() - channel;
-    T* const to = pixel + channel * job.target().channel;
-    Pack<T, kQuad> values{};
+    const int channel = first_channel + quad, left = job.to_channels - channel;
+    T* const to = pixel + channel * job.to.channel;
+    Pack<T, kQuad> values;
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) {
-      if (i < left) values[i] = static_cast<T>(sums[quad + i] + job.bias_of<T>(channel + i));
-    }
-    if (job.target().interleaved() && left >= kQuad &&
+    for (int i = 0; i < kQuad; ++i) values[i] = static_cast<T>(sums[quad + i]);
+    if (job.to.interleaved() && left >= kQuad &&
         reinterpret_cast<uintptr_t>(to) % sizeof(values) == 0) {
       store(to, values);
       continue;
     }
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      if (i < left) to[i * job.target().channel] = values[i];
+      if (i < left) to[i * job.to.channel] = values[i];
     }
   }
 }
 
 template <typename T, int kChannels, int kRows>
-__global__ void __launch_bounds__(kBlock) write_image(const Tiling job) {
+__global__ void __launch_bounds__(kBlock, 4) write_image(const Tiling job) {
   int64_t index = blockIdx.x;
   const int first_channel = peel(index, job.channel_tiles) * kChannels;
   const int column_phase = peel(index, job.column_phases), row_phase = peel(index, job.row_phases);
@@ -101,19 +98,26 @@ __global__ void __launch_bounds__(kBlock) write_image(const Tiling job) {
   float* const weights = reinterpret_cast<float*>(shared_memory);
   float* const patch = weights + held * job.channel_weights;
 
-  Pack<float, kChannels> sums[kRows] = {};
-  for (int first = 0; first < job.source_channels(); first += held) {
-    const int channels = std::min(held, job.source_channels() - first);
+  Pack<float, kChannels> sums[kRows];
+#pragma unroll
+  for (int i = 0; i < kChannels; ++i) {
+    const float bias = job.bias_of<T>(std::min(first_channel + i, job.to_channels - 1));
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) sums[r][i] = bias;
+  }
+  const T* const filter =
+      static_cast<const T*>(job.filter.data) + job.first_weight(0, vertical, horizontal);
+  for (int first = 0; first < job.from_channels; first += held) {
+    const int channels = std::min(held, job.from_channels - first);
     if (first > 0) __syncthreads();
     load_patch<T>(job, patch, index, first, first_row * job.down.step + vertical.offset,
                   first_column * job.across.step + horizontal.offset);
     for (int i = threadIdx.x; i < channels * taps * kChannels; i += kBlock) {
       const int target = first_channel + i % kChannels, tap = i / kChannels % taps;
-      const T* weight =
-          job.weight<T>(0, first + i / kChannels / taps, target,
-                        vertical.first + tap / horizontal.count * job.down.tap_step,
-                        horizontal.first + tap % horizontal.count * job.across.tap_step);
-      weights[i] = target < job.target_channels() ? static_cast<float>(*weight) : 0;
+      const T* weight = filter + (first + i / kChannels / taps) * job.from_step +
+                        target * job.to_step + tap / horizontal.count * job.row_step +
+                        tap % horizontal.count * job.column_step;
+      weights[i] = target < job.to_channels ? static_cast<float>(*weight) : 0;
     }
     __syncthreads();
     const float* next_weights = weights;
@@ -134,7 +138,7 @@ __global__ void __launch_bounds__(kBlock) write_image(const Tiling job) {
   for (int r = 0; r < kRows; ++r) {
     const int y = (first_row + row + r) * job.down.phases + row_phase;
     if (x >= job.across.targets || y >= job.down.targets) break;
-    write_pixel(job, sums[r], job.target().at<T>(index, 0, y, x), first_channel);
+    write_pixel(job, sums[r], job.to.at<T>(index, 0, y, x), first_channel);
   }
 }
 

@@ -52,11 +52,11 @@ struct Convolution : Layer {
   backend::Scratch* scratch;
 
   // The filter pass walks the images as the output pass does.
-  GRADOPS_HOST_DEVICE bool adjoint() const { return pass == Pass::kInput; }
-  GRADOPS_HOST_DEVICE const Strided& source() const { return adjoint() ? output : input; }
-  GRADOPS_HOST_DEVICE const Strided& target() const { return adjoint() ? input : output; }
-  GRADOPS_HOST_DEVICE int source_channels() const { return adjoint() ? out_channels : in_channels; }
-  GRADOPS_HOST_DEVICE int target_channels() const { return adjoint() ? in_channels : out_channels; }
+  bool adjoint() const { return pass == Pass::kInput; }
+  const Strided& source() const { return adjoint() ? output : input; }
+  const Strided& target() const { return adjoint() ? input : output; }
+  int source_channels() const { return adjoint() ? out_channels : in_channels; }
+  int target_channels() const { return adjoint() ? in_channels : out_channels; }
 };
 
 // Any layer.

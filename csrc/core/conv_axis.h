@@ -73,6 +73,21 @@ struct Gather {
     return static_cast<unsigned>(position) < static_cast<unsigned>(sources);
   }
 
+  // Keeps the taps through which any of `pixels` targets of a phase reads the image. The offset is
+  // that of the first of them.
+  GRADOPS_HOST_DEVICE Taps reaching_sources(Taps taps, int pixels) const {
+    for (; taps.count > 0 && taps.offset + (pixels - 1) * step < 0; --taps.count) {
+      taps.first += tap_step;
+      taps.offset += spacing;
+    }
+    while (taps.count > 0 && last_offset(taps) >= sources) --taps.count;
+    return taps;
+  }
+
+  GRADOPS_HOST_DEVICE int last_offset(const Taps& taps) const {
+    return taps.offset + (taps.count - 1) * spacing;
+  }
+
   int most_taps() const { return ceil_div(axis.taps, std::abs(tap_step)); }
   int used_phases() const { return std::min(phases, targets); }
   int targets_per_phase() const { return ceil_div(targets, phases); }

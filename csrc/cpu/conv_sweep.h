@@ -141,21 +141,6 @@ class Cursor {
  private:
   int64_t tap_size() const { return int64_t{plan_.depth} * plan_.width; }
 
-  // Keeps the taps through which any of `pixels` pixels reads the image. That bounds the window,
-  // however wide the filter is.
-  conv::Taps without_padding(conv::Taps taps, int pixels) const {
-    for (; taps.count > 0 && taps.offset + (pixels - 1) * x.step < 0; --taps.count) {
-      taps.first += x.tap_step;
-      taps.offset += x.spacing;
-    }
-    while (taps.count > 0 && last_offset(taps) >= x.sources) --taps.count;
-    return taps;
-  }
-
-  int last_offset(const conv::Taps& taps) const {
-    return taps.offset + (taps.count - 1) * x.spacing;
-  }
-
   // How many pixels read the image through just the taps that the first one does.
   int pixels_alike(const conv::Taps& all, int pixels) const {
     for (int k = 0; k < all.count; ++k) {
@@ -177,11 +162,11 @@ class Cursor {
         taps.offset += (first_target + start) / x.phases * x.step;
         int pixels = ceil_div(targets - start, x.phases);
         if (plan_.source.in_place) pixels = pixels_alike(taps, pixels);
-        taps = without_padding(taps, pixels);
+        taps = x.reaching_sources(taps, pixels);  // bounds the window, however wide the filter is
         runs.push_back({start, pixels, taps});
         if (taps.count == 0) continue;
         low = std::min<int64_t>(low, taps.offset);
-        high = std::max<int64_t>(high, last_offset(taps) + (pixels - 1) * x.step + 1);
+        high = std::max<int64_t>(high, x.last_offset(taps) + (pixels - 1) * x.step + 1);
       }
     }
     first_source_ = low < high ? low : 0;

@@ -7,15 +7,8 @@ namespace {
 
 constexpr auto kContiguous = at::MemoryFormat::Contiguous;
 constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
-using Axes = std::array<int64_t, 4>;
 
 Axes image_axes(DataFormat format) { return {0, format.channels, format.height, format.width()}; }
-
-Strided strided(const at::Tensor& tensor, const Axes& axes, bool written) {
-  const auto steps = tensor.strides();
-  return {written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr()),
-          steps[axes[0]], steps[axes[1]], steps[axes[2]], steps[axes[3]]};
-}
 
 Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArrayRef filter,
                at::IntArrayRef output) {
@@ -45,7 +38,7 @@ Strided filter_of(at::Tensor& filter, Axes axes, Pass pass, Backend backend) {
   } else if (!filter.is_contiguous(kChannelsLast) || axes[0] != 0) {
     filter = filter.contiguous();
   }
-  Strided memory = strided(filter, axes, pass == Pass::kFilter);
+  Strided memory = strided(filter, pass == Pass::kFilter, axes);
   // The stride of an axis of size one can be anything.
   if (filter.size(axes[3]) == 1) memory.column = memory.row;
   memory.row = memory.column * filter.size(axes[3]);
@@ -59,8 +52,8 @@ void run_own(Convolution job, Route route, const Attributes& attributes, Operand
   const Axes axes = image_axes(attributes.format);
   if (job.pass != Pass::kInput) operands.input = readable(operands.input, axes, layout);
   if (job.pass != Pass::kOutput) operands.output = readable(operands.output, axes, layout);
-  job.input = strided(operands.input, axes, job.pass == Pass::kInput);
-  job.output = strided(operands.output, axes, job.pass == Pass::kOutput);
+  job.input = strided(operands.input, job.pass == Pass::kInput, axes);
+  job.output = strided(operands.output, job.pass == Pass::kOutput, axes);
   job.filter = filter_of(operands.filter, attributes.filter_axes(), job.pass, backend);
   if (operands.bias.defined()) {
     operands.bias = operands.bias.contiguous();

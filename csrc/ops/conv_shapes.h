@@ -44,9 +44,7 @@ struct Attributes : Sliding {
   }
 
   // Where a filter has its O, I, H and W axes.
-  std::array<int64_t, 4> filter_axes() const {
-    return hwio ? std::array<int64_t, 4>{3, 2, 0, 1} : std::array<int64_t, 4>{0, 1, 2, 3};
-  }
+  Axes filter_axes() const { return hwio ? Axes{3, 2, 0, 1} : Axes{0, 1, 2, 3}; }
 };
 
 // A shape in the order of the data format or the filter format.

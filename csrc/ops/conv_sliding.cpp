@@ -125,8 +125,10 @@ at::Tensor Sliding::from_nchw(const at::Tensor& image) const {
   return format.channels_first() ? image : image.permute({0, 2, 3, 1});
 }
 
-at::Tensor stand_in(const at::Tensor& like, at::IntArrayRef shape, at::MemoryFormat layout) {
-  return like.new_empty({0}).resize_(shape, layout);
+Strided strided(const at::Tensor& tensor, bool written, const Axes& axes) {
+  const auto steps = tensor.strides();
+  return {written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr()),
+          steps[axes[0]], steps[axes[1]], steps[axes[2]], steps[axes[3]]};
 }
 
 at::Tensor with_exact_strides(const at::Tensor& tensor, at::MemoryFormat format) {

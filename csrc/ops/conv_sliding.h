@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "core/conv_axis.h"
+#include "core/conv.h"
 #include "ops/tensors.h"
 
 namespace torch_gradops::conv {
@@ -64,8 +64,9 @@ struct Sliding {
 // ahead of it. Negative amounts crop.
 at::Tensor reframe(const at::Tensor& image, Pair before, Pair sides, at::MemoryFormat layout);
 
-// ATen's backward functions take the tensor whose gradient they make, for its shape and layout.
-at::Tensor stand_in(const at::Tensor& like, at::IntArrayRef shape, at::MemoryFormat layout);
+// A tensor's memory, given where it has its four axes.
+using Axes = std::array<int64_t, 4>;
+Strided strided(const at::Tensor& tensor, bool written, const Axes& axes = {0, 1, 2, 3});
 
 // Finishes a result. Compiled code trusts the Meta kernel's strides, even on axes of size one.
 at::Tensor with_exact_strides(const at::Tensor& tensor, at::MemoryFormat format);

@@ -51,6 +51,11 @@ struct Symmetric {
   }
 };
 
+// ATen's backward takes the tensor whose gradient it makes, but reads only its shape and layout.
+at::Tensor stand_in(const at::Tensor& like, at::IntArrayRef shape, at::MemoryFormat layout) {
+  return like.new_empty({0}).resize_(shape, layout);
+}
+
 }  // namespace
 
 at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,

@@ -9,7 +9,8 @@
 #include <ATen/ops/max_pool2d_with_indices_backward.h>
 
 #include <algorithm>
-#include <span>
+
+#include "core/pool.h"
 
 namespace torch_gradops::pool {
 namespace {
@@ -34,16 +35,22 @@ at::Tensor new_like(const at::Tensor& image, c10::SymIntArrayRef shape, at::Scal
   return new_result(image, shape, type, image.suggest_memory_format());
 }
 
-// ATen's CPU kernel writes wherever the indices point. Its CUDA kernel only compares them.
-void check_range(const char* op, const at::Tensor& indices, int64_t pixels) {
-  if (!indices.is_cpu()) return;
-  const auto* first = indices.const_data_ptr<int64_t>();
-  const auto outside = [pixels](int64_t index) { return index | (pixels - 1 - index); };
-  int64_t signs = 0;
-#pragma GCC unroll 8
-  for (const int64_t index : std::span(first, indices.numel())) signs |= outside(index);
-  TORCH_CHECK_INDEX(signs >= 0, op, ": indices must be from 0 to ", pixels - 1, ", got ",
-                    indices.min().item(), " to ", indices.max().item());
+// Axes are NCHW, and `indices` has the shape of `grad`.
+void scatter_on_cpu(const char* op, const at::Tensor& grad, const at::Tensor& indices,
+                    const at::Tensor& input, at::MemoryFormat layout) {
+  const int64_t pixels = input.size(2) * input.size(3);
+  const Scatter job{conv::strided(input, true),
+                    conv::strided(grad, false),
+                    conv::strided(indices, false),
+                    kernel_dtype(op, "grad", grad.scalar_type()),
+                    layout == at::MemoryFormat::ChannelsLast,
+                    grad.size(0),
+                    grad.size(1),
+                    pixels,
+                    grad.size(2),
+                    grad.size(3)};
+  TORCH_CHECK_INDEX(run(backend::Baseline{}, job), op, ": indices must be from 0 to ", pixels - 1,
+                    ", got ", indices.min().item(), " to ", indices.max().item());
 }
 
 }  // namespace
@@ -103,22 +110,28 @@ at::MemoryFormat Windows::layout_for(const at::Tensor& image) const {
   return sliding_.working_layout(image.suggest_memory_format() == at::MemoryFormat::ChannelsLast);
 }
 
+// ATen's CPU kernels are scalar for planar images, and so slow that two transpositions pay.
+at::MemoryFormat Windows::fastest_layout(const at::Tensor& image) const {
+  const bool transposes = image.is_cpu() && image.size(sliding_.format.channels) >= 8;
+  return transposes ? at::MemoryFormat::ChannelsLast : layout_for(image);
+}
+
 at::Tensor Windows::finish(const at::Tensor& image, const at::Tensor& like) const {
   return conv::with_exact_strides(sliding_.from_nchw(image), like.suggest_memory_format());
 }
 
-at::Tensor Windows::drop_spares(const at::Tensor& pooled, const at::Tensor& like) const {
-  const Pair sides{pooled.size(2) - spares_[0], pooled.size(3) - spares_[1]};
-  return finish(conv::reframe(pooled, {-spares_[0], -spares_[1]}, sides, layout_for(like)), like);
+at::Tensor Windows::without_spares(const at::Tensor& pooled) const {
+  return spares_ == Pair{} ? pooled : pooled.slice(2, spares_[0]).slice(3, spares_[1]);
 }
 
 at::Tensor Windows::average(const at::Tensor& input) const {
   const Shape shape = output_shape("input", input.sym_sizes(), input.scalar_type());
   if (has_no_data(input, shape)) return new_like(input, shape, input.scalar_type());
-  const at::Tensor image = sliding_.as_nchw(input);
-  return drop_spares(at::avg_pool2d(image, ksize_, sliding_.strides, padding_for(image.sizes()),
-                                    rounds_up(), /*count_include_pad=*/false),
-                     input);
+  const at::Tensor image = sliding_.as_nchw(input).contiguous(fastest_layout(input));
+  const at::Tensor means =
+      at::avg_pool2d(image, ksize_, sliding_.strides, padding_for(image.sizes()), rounds_up(),
+                     /*count_include_pad=*/false);
+  return finish(without_spares(means), input);
 }
 
 std::tuple<at::Tensor, at::Tensor> Windows::maximum(const at::Tensor& input) const {
@@ -127,10 +140,10 @@ std::tuple<at::Tensor, at::Tensor> Windows::maximum(const at::Tensor& input) con
     return {new_like(input, shape, input.scalar_type()),
             new_like(input, with_spares(shape), at::kLong).zero_()};
   }
-  const at::Tensor image = sliding_.as_nchw(input);
+  const at::Tensor image = sliding_.as_nchw(input).contiguous(fastest_layout(input));
   const auto [values, indices] = at::max_pool2d_with_indices(
       image, ksize_, sliding_.strides, padding_for(image.sizes()), kUndilated, rounds_up());
-  return {drop_spares(values, input), finish(indices, input)};
+  return {finish(without_spares(values), input), finish(indices, input)};
 }
 
 // The gradient of the average, or with indices that of the maximum.
@@ -143,23 +156,27 @@ at::Tensor Windows::spread(const at::Tensor& grad, const at::Tensor& indices,
   // ATen adds overlapping windows in the tensor's own type.
   const bool overlaps = ksize_[0] > sliding_.strides[0] || ksize_[1] > sliding_.strides[1];
   const bool widens = overlaps && grad.element_size() < 4;
-  const at::MemoryFormat layout = layout_for(grad);
-  at::Tensor upstream = sliding_.as_nchw(widens ? grad.to(at::kFloat) : grad);
-  upstream = conv::reframe(upstream, spares_,
-                           {upstream.size(2) + spares_[0], upstream.size(3) + spares_[1]}, layout);
-  const int64_t height = input_size[0].expect_int(), width = input_size[1].expect_int();
-  const at::Tensor input =
-      conv::stand_in(upstream, {upstream.size(0), upstream.size(1), height, width}, layout);
-  const Pair padding = padding_for(input.sizes());
-  at::Tensor result;
-  if (indices.defined()) {
-    const at::Tensor places = sliding_.as_nchw(indices).contiguous(layout);
-    check_range(op_, places, height * width);
-    result = at::max_pool2d_with_indices_backward(upstream, input, ksize_, sliding_.strides,
-                                                  padding, kUndilated, rounds_up(), places);
+  const at::MemoryFormat layout = indices.defined() ? layout_for(grad) : fastest_layout(grad);
+  const at::Tensor upstream = sliding_.as_nchw(widens ? grad.to(at::kFloat) : grad);
+  const auto with_zero_spares = [&] {
+    const Pair sides{upstream.size(2) + spares_[0], upstream.size(3) + spares_[1]};
+    return conv::reframe(upstream, spares_, sides, layout);
+  };
+  const auto places = [&] { return sliding_.as_nchw(indices).contiguous(layout); };
+  // This also stands in for the forward call's input, of which ATen reads only shape and layout.
+  at::Tensor result =
+      new_result(grad, {upstream.size(0), upstream.size(1), input_size[0], input_size[1]},
+                 upstream.scalar_type(), layout);
+  const Pair padding = padding_for(result.sizes());
+  if (!indices.defined()) {
+    at::avg_pool2d_backward_out(result, with_zero_spares(), result, ksize_, sliding_.strides,
+                                padding, rounds_up(), /*count_include_pad=*/false, std::nullopt);
+  } else if (grad.is_cpu()) {
+    scatter_on_cpu(op_, upstream.contiguous(layout), without_spares(places()), result, layout);
   } else {
-    result = at::avg_pool2d_backward(upstream, input, ksize_, sliding_.strides, padding,
-                                     rounds_up(), /*count_include_pad=*/false, std::nullopt);
+    at::max_pool2d_with_indices_backward_out(result, with_zero_spares(), result, ksize_,
+                                             sliding_.strides, padding, kUndilated, rounds_up(),
+                                             places());
   }
   return finish(widens ? result.to(grad.scalar_type()) : result, grad);
 }
@@ -181,7 +198,7 @@ at::Tensor Windows::maximum_grad(const at::Tensor& grad, const at::Tensor& indic
 }
 
 at::Tensor Windows::take(const at::Tensor& image, const at::Tensor& indices) const {
-  const at::Tensor places = sliding_.as_nchw(indices).slice(2, spares_[0]).slice(3, spares_[1]);
+  const at::Tensor places = without_spares(sliding_.as_nchw(indices));
   const at::Tensor taken = sliding_.as_nchw(image).flatten(2).gather(2, places.flatten(2));
   return sliding_.from_nchw(taken.reshape_symint(places.sym_sizes()));
 }

@@ -35,7 +35,8 @@ class Windows {
   conv::Pair padding_for(at::IntArrayRef input) const;
   bool rounds_up() const { return sliding_.padding == conv::Padding::kSame; }
   at::MemoryFormat layout_for(const at::Tensor& image) const;
-  at::Tensor drop_spares(const at::Tensor& pooled, const at::Tensor& like) const;
+  at::MemoryFormat fastest_layout(const at::Tensor& image) const;
+  at::Tensor without_spares(const at::Tensor& pooled) const;
   at::Tensor finish(const at::Tensor& image, const at::Tensor& like) const;
   at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices,
                     c10::SymIntArrayRef input_size) const;

@@ -95,7 +95,7 @@ def conv2d_backprop_input(
     """
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(conv2d_backprop_input, input_sizes, filter, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_input(
         out_backprop, filter, None, as_ints(input_sizes), *steps, *rest
@@ -117,7 +117,7 @@ def conv2d_backprop_filter(
     """Return the gradient of `conv2d`'s filter, whose shape is `filter_sizes`."""
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(conv2d_backprop_filter, input, filter_sizes, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_filter(
         input, out_backprop, as_ints(filter_sizes), *steps, *rest
@@ -164,7 +164,7 @@ def conv2d_transpose(
     """
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch._C._is_tracing():
+    if not torch.jit.is_scripting() and torch.jit.is_tracing():
         return trace_call(conv2d_transpose, input, filter, bias, output_size, *steps, *rest)
     size = None if output_size is None else as_ints(output_size)
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)

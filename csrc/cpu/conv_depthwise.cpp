@@ -44,12 +44,12 @@ struct Tile {
         body(taps, source, weights);
         source += taps * terms.source_tap_step;
         weights += taps * terms.weight_tap_step;
-        left -= taps;
       };
       do {
         take(Constant<kTaps>{});
+        left -= kTaps;
       } while (left >= kTaps);
-      while (kTaps > 1 && left > 0) take(Constant<1>{});
+      for (; kTaps > 1 && left > 0; --left) take(Constant<1>{});
     }
   }
 

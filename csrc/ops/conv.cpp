@@ -6,6 +6,8 @@
 
 #include <ATen/autocast_mode.h>
 
+#include <span>
+
 #include "ops/conv_pass.h"
 #include "ops/conv_route.h"
 #include "ops/operator.h"
@@ -66,8 +68,9 @@ struct Bilinear {
   }
 
   // The product rule. apply(first, second, bias) calls the operator.
-  static Tensor product_rule(const Tensors& tangents, const Tensor& first, const Tensor& second,
-                             c10::function_ref<Tensor(Tensor, Tensor, Bias)> apply) {
+  static Tensor product_rule(
+      const Tensors& tangents, const Tensor& first, const Tensor& second,
+      c10::function_ref<Tensor(const Tensor&, const Tensor&, const Bias&)> apply) {
     const Bias bias = tangents.size() > 2 && tangents[2].defined() ? Bias(tangents[2]) : Bias();
     if (!tangents[0].defined()) {
       return apply(first, tangents[1].defined() ? tangents[1] : at::zeros_like(second), bias);
@@ -154,9 +157,10 @@ struct Conv2dBackpropFilter : Bilinear<Pass::kFilter, Pass::kInput, Pass::kOutpu
   template <typename... Rest>
   static Tensor tangent(const Tensors& tangents, const Tensor& input, const Tensor& out_backprop,
                         Rest... rest) {
-    return product_rule(tangents, input, out_backprop, [&](Tensor a, Tensor b, const Bias&) {
-      return call<Conv2dBackpropFilter>(a, b, rest...);
-    });
+    return product_rule(tangents, input, out_backprop,
+                        [&](const Tensor& a, const Tensor& b, const Bias&) {
+                          return call<Conv2dBackpropFilter>(a, b, rest...);
+                        });
   }
 };
 

@@ -15,7 +15,6 @@
 namespace torch_gradops::pool {
 namespace {
 
-using conv::Padding;
 using conv::Pair;
 
 constexpr Pair kUndilated{1, 1};

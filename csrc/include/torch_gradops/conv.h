@@ -21,6 +21,7 @@ struct Conv2dOptions {
   // "VALID" adds none. "SAME" gives ceil(input / stride) outputs, with the odd pixel of padding
   // after the image. "EXPLICIT" takes the amounts before and after each of the four axes.
   std::string padding = "VALID";
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets callers leave it out without a warning
   std::vector<int64_t> explicit_paddings = {};
   std::vector<int64_t> dilations = {1};
   std::string data_format = "NCHW";    // or "NHWC"

@@ -6,10 +6,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)
 
 TREE := build/cmake
+CONSUMER := build/consumer
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 NATIVE_SOURCES = $(shell find csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build demo test test-large bench lint format clean
+.PHONY: build consumer demo test test-cpp test-install test-large bench lint format clean
 
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet build_ext --inplace
@@ -23,13 +24,24 @@ build: $(ENVIRONMENT)
 
 demo: build
 	$(PYTHON) examples/train_upsampler.py $(PHOTO)
+	$(PYTHON) examples/refine_mask.py
 
-test: build
+test: test-cpp
 	cmake --build $(TREE) -j $(JOBS) --target test_programs
 	$(TREE)/tests/core_tests
-	$(PYTHON) -W ignore tests/cpp/export_model.py $(TREE)/tests/model.pt
-	$(TREE)/tests/cpp_tests $(TREE)/tests/model.pt
 	$(PYTHON) -m pytest
+
+test-cpp: consumer
+	cmake --build $(CONSUMER) -j $(JOBS)
+	$(PYTHON) -W ignore -m tests.every_family $(CONSUMER)/model.pt
+	$(CONSUMER)/api_tests
+	$(CONSUMER)/run_saved_model $(CONSUMER)/model.pt tests/stored/every_family.pt
+
+consumer: build
+	cmake -S tests/cpp -B $(CONSUMER) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(CURDIR)/torch_gradops/share/cmake
+
+test-install: $(ENVIRONMENT)
+	$(PYTHON) tests/install/check_installs.py $(CASES)
 
 test-large: build
 	$(PYTHON) -m pytest -m large
@@ -38,12 +50,12 @@ bench: build
 	$(if $(ENVIRONMENT),$(PYTHON) -m pip install --quiet --group bench)
 	$(PYTHON) -m benchmarks $(FAMILY) --out docs/benchmarks
 
-lint: build
+lint: consumer
 	ruff check
 	ruff format --check
 	mypy
 	@clang-format --dry-run --Werror $(NATIVE_SOURCES)
-	$(PYTHON) .ci/tidy.py $(TREE)
+	$(PYTHON) .ci/tidy.py $(TREE) $(CONSUMER)
 
 format: $(ENVIRONMENT)
 	ruff check --fix-only --quiet

@@ -69,6 +69,7 @@ class BuildWithCMake(build_ext):
             "TORCH_ROOT": ask_python(LOCATE_TORCH, environment),
             "TORCH_GRADOPS_CUDA": os.environ.get("TORCH_GRADOPS_CUDA") or "AUTO",
             "TORCH_CUDA_ARCH_LIST": cuda_architectures(environment),
+            "TORCH_GRADOPS_WHEEL": not in_checkout,
             "TORCH_GRADOPS_TESTS": in_checkout and (ROOT / "tests/CMakeLists.txt").exists(),
         }
         cmake = tool("cmake")

@@ -1,15 +1,22 @@
-"""Run clang-tidy once on each C++ source of a CMake build tree."""
+"""Run clang-tidy once on each C++ source of the given CMake build trees."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-def main(tree: Path) -> int:
-    commands = json.loads((tree / "compile_commands.json").read_text())
+def main(tree: Path, *others: Path) -> int:
+    texts = ((folder / "compile_commands.json").read_text() for folder in (tree, *others))
+    # Clang cannot read another compiler's precompiled header.
+    commands = [
+        entry
+        for text in texts
+        for entry in json.loads(re.sub(r"-include \S*cmake_pch\S*", "", text))
+    ]
     # cpu/ is compiled once per instruction set. The last is the widest, and has the most code.
     by_file = {
         entry["file"]: entry
@@ -31,4 +38,4 @@ def main(tree: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve()))
+    sys.exit(main(*(Path(folder).resolve() for folder in sys.argv[1:])))

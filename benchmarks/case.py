@@ -32,4 +32,6 @@ def noise(
     shape: Sequence[int], device: torch.device, dtype: torch.dtype, layout: str = "NCHW"
 ) -> Tensor:
     values = torch.randn(shape, device=device, dtype=dtype)
-    return values.contiguous(memory_format=LAYOUTS[layout]).requires_grad_()
+    return (
+        values if layout == "NCHW" else values.movedim(1, -1).contiguous().movedim(-1, 1)
+    ).requires_grad_()

@@ -4,11 +4,16 @@ project(TorchGradops VERSION 0.1.0 LANGUAGES CXX)
 set(TORCH_ROOT "" CACHE PATH "The torch package's folder, or an unpacked LibTorch")
 set(TORCH_GRADOPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO, 1 or 0")
 set(TORCH_CUDA_ARCH_LIST "" CACHE STRING "The GPUs to compile for, as PyTorch names them")
+option(TORCH_GRADOPS_WHEEL "Find PyTorch beside the installed package, and record no path" OFF)
 option(TORCH_GRADOPS_TESTS "Define the targets of tests/" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+if(NOT TORCH_ROOT)
+  find_file(libtorch_config TorchConfig.cmake PATH_SUFFIXES share/cmake/Torch Torch)
+  cmake_path(SET TORCH_ROOT NORMALIZE "${libtorch_config}/../../../..")
+endif()
 include(cmake/libtorch.cmake)
 if(TORCH_FOUND_VERSION VERSION_LESS 2.11)
   message(FATAL_ERROR "torch_gradops needs PyTorch 2.11 or later, got ${TORCH_FOUND_VERSION}")
@@ -43,6 +48,8 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 file(GLOB cuda_sources CONFIGURE_DEPENDS ../cuda/*.cu)
 
 add_objects(gradops_ops ${ops_sources})
+target_precompile_headers(gradops_ops PRIVATE
+  <ATen/core/dispatch/Dispatcher.h> <torch/csrc/autograd/custom_function.h> <torch/library.h>)
 # This code only moves arguments around, and -O3 doubles its compile time.
 target_compile_options(gradops_ops PRIVATE $<$<CONFIG:Release>:-O2>)
 
@@ -71,8 +78,7 @@ foreach(set IN LISTS instruction_sets)
 endforeach()
 
 add_library(torch_gradops SHARED ${host_objects})
-target_include_directories(torch_gradops PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(torch_gradops PUBLIC TorchGradops::libtorch)
+target_link_libraries(torch_gradops PRIVATE TorchGradops::libtorch)
 
 set(cuda_version "")
 set(cuda_architectures "")
@@ -95,7 +101,18 @@ set_source_files_properties(ops/library.cpp PROPERTIES COMPILE_DEFINITIONS "${bu
 
 # Python reads this before it loads the library, which would crash under another PyTorch.
 file(CONFIGURE OUTPUT torch_version.txt CONTENT "${TORCH_FOUND_VERSION}\n")
-set_target_properties(torch_gradops PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
+if(TORCH_GRADOPS_WHEEL)
+  set_target_properties(torch_gradops PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
+  set(torch_root_hint "\${prefix}/../torch")
+else()
+  set_target_properties(torch_gradops PROPERTIES INSTALL_RPATH "${TORCH_ROOT}/lib")
+  set(torch_root_hint "${TORCH_ROOT}")
+endif()
+configure_file(cmake/TorchGradopsConfig.cmake.in TorchGradopsConfig.cmake @ONLY)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(TorchGradopsConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/libtorch.cmake "${PROJECT_BINARY_DIR}/TorchGradopsConfig.cmake"
+  "${PROJECT_BINARY_DIR}/TorchGradopsConfigVersion.cmake" DESTINATION share/cmake/TorchGradops)
 install(TARGETS torch_gradops LIBRARY DESTINATION lib)
 install(FILES "${PROJECT_BINARY_DIR}/torch_version.txt" DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)

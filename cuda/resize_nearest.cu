@@ -3,7 +3,7 @@
 #include "elements.cuh"
 #include "launch.cuh"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 namespace {
 
 using namespace cuda;
@@ -14,7 +14,7 @@ constexpr int kRows = 8;
 // numbered through all planes.
 template <typename Unit, int kPack>
 __global__ void __launch_bounds__(kThreads) copy_nearest(const Nearest job, int64_t packs) {
-  const int64_t per_pixel = job.pixel_bytes / sizeof(Unit), rows = job.outer * job.y.targets;
+  const int64_t per_pixel = job.pixel_bytes / sizeof(Unit), rows = job.rows();
   const int64_t first_row = global_thread() / packs * kRows, pack = global_thread() % packs;
   if (first_row >= rows) return;
 
@@ -29,17 +29,17 @@ __global__ void __launch_bounds__(kThreads) copy_nearest(const Nearest job, int6
 
   const int64_t in_pitch = job.x.sources * per_pixel;
   int y = first_row % job.y.targets;
-  const Unit* __restrict__ plane =
-      static_cast<const Unit*>(job.input) + first_row / job.y.targets * job.y.sources * in_pitch;
+  int64_t plane = first_row / job.y.targets, source_plane = job.source_plane(plane);
+  const Unit* __restrict__ input = static_cast<const Unit*>(job.input);
   // All loads are in flight before the first store.
   Pack<Unit, kPack> values[kRows] = {};
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
     if (first_row + r >= rows) break;
-    const Unit* row = plane + job.y.nearest(y) * in_pitch;
+    const Unit* row = input + (source_plane * job.y.sources + job.y.nearest(y)) * in_pitch;
 #pragma unroll
     for (int i = 0; i < kPack; ++i) values[r][i] = row[sources[i]];
-    if (++y == job.y.targets) y = 0, plane += job.y.sources * in_pitch;
+    if (++y == job.y.targets) y = 0, source_plane = job.source_plane(++plane);
   }
   Unit* __restrict__ out = static_cast<Unit*>(job.output) + (first_row * packs + pack) * kPack;
 #pragma unroll
@@ -54,7 +54,7 @@ bool try_pack(const backend::Cuda& gpu, const Nearest& job) {
   const int64_t row_bytes = job.x.targets * job.pixel_bytes;
   if ((row_bytes | address(job.output)) % kBytes != 0) return false;
   const int64_t packs = row_bytes / kBytes;
-  const int64_t threads = ceil_div<int64_t>(job.outer * job.y.targets, kRows) * packs;
+  const int64_t threads = ceil_div<int64_t>(job.rows(), kRows) * packs;
   launch(gpu, Grid::covering(threads), copy_nearest<Unit, kPack>, job, packs);
   return true;
 }
@@ -68,4 +68,4 @@ void run(const backend::Cuda& gpu, const Nearest& job) {
   });
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

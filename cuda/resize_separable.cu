@@ -7,10 +7,20 @@
 #include "launch.cuh"
 #include "resize_tiling.cuh"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 namespace {
 
 using namespace cuda;
+
+// These two hold every filter, so all kernels share one copy.
+template <typename Real>
+__device__ __attribute__((noinline)) Real weight_of(const Band& band, int output, int input) {
+  return band.weight<Real>(output, input);
+}
+
+__device__ __attribute__((noinline)) Span span_of(const Band& band, int output) {
+  return band.span(output);
+}
 
 // A run of a band's outputs, in shared memory. Outputs past the image have no taps.
 template <typename Real>
@@ -19,26 +29,33 @@ struct SharedBand {
   Real* weights;  // [taps, size], so that neighbouring threads read neighbouring weights
   int size;
 
-  __device__ void fill(const Band& band, int first) const {
+  // Entry i describes output first + i. With `wraps`, the outputs start over after the last, and
+  // their inputs follow on.
+  __device__ void fill(const Band& band, int first, bool wraps) const {
     for (int i = threadIdx.x; i < size; i += kThreads) {
-      const Span span = first + i < band.outputs() ? band.span(first + i) : Span{0, 0};
-      spans[i] = span;
-      for (int k = 0; k < span.count; ++k) {
-        weights[k * size + i] = band.weight<Real>(first + i, span.first + k);
-      }
+      const int lap = wraps ? (first + i) / band.outputs() : 0,
+                output = first + i - lap * band.outputs();
+      const Span span = output < band.outputs() ? span_of(band, output) : Span{0, 0};
+      spans[i] = {span.first + lap * band.inputs(), span.count};
+      for (int k = 0; k < span.count; ++k)
+        weights[k * size + i] = weight_of<Real>(band, output, span.first + k);
     }
   }
 };
 
 template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
-__global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, const Tiling tiles) {
+__global__ void __launch_bounds__(kThreads)
+    resize_tiles(const __grid_constant__ Separable job, const Tiling tiles) {
   using Real = Accumulator<Out>;
   const int rows = tiles.rows.divisor(), channels = tiles.channels.divisor();
   Real* const lines = reinterpret_cast<Real*>(shared_memory);
-  Real* const y_weights = lines + tiles.planes * rows * tiles.pitch;
+  Real* const z_weights = lines + tiles.planes * rows * tiles.pitch;
+  Real* const y_weights = z_weights + tiles.planes * tiles.plane_taps;
   Real* const x_weights = y_weights + rows * tiles.row_taps;
   Span* const spans = reinterpret_cast<Span*>(x_weights + tiles.columns * tiles.column_taps);
   const SharedBand<Real> y{spans, y_weights, rows}, x{spans + rows, x_weights, tiles.columns};
+  const SharedBand<Real> z{x.spans + tiles.columns, z_weights, tiles.planes};
+  const bool flat = job.z.inputs() == 1 && job.z.outputs() == 1;
 
   unsigned block = blockIdx.x;
   const int64_t first_channel = int64_t{block % tiles.tiles_c} * channels;
@@ -48,8 +65,10 @@ __global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, co
   const int first_row = block % tiles.tiles_y * rows;
   block /= tiles.tiles_y;
 
-  y.fill(job.y, first_row);
-  x.fill(job.x, first_column);
+  int64_t first_plane = int64_t{block} * tiles.planes;
+  z.fill(job.z, first_plane % job.z.outputs(), true);
+  y.fill(job.y, first_row, false);
+  x.fill(job.x, first_column, false);
   __syncthreads();
 
   const int live_rows = std::min(rows, job.y.outputs() - first_row);
@@ -66,9 +85,11 @@ __global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, co
   Out* __restrict__ const out = static_cast<Out*>(job.output) + first_row * out_pitch +
                                 first_column * job.inner + first_channel;
 
-  for (int64_t first_plane = int64_t{block} * tiles.planes; first_plane < job.outer;
-       first_plane += tiles.plane_stride) {
-    const int planes = static_cast<int>(std::min<int64_t>(tiles.planes, job.outer - first_plane));
+  for (; first_plane < job.planes(); first_plane += tiles.plane_stride) {
+    const In* volume =
+        in + (flat ? first_plane : first_plane / job.z.outputs() * job.z.inputs()) * in_plane;
+    const int planes =
+        static_cast<int>(std::min<int64_t>(tiles.planes, job.planes() - first_plane));
 
     const int loads = planes * rows * tiles.input_packs.divisor();
     for (int item = threadIdx.x; item < loads; item += kThreads) {
@@ -76,17 +97,23 @@ __global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, co
       const auto [plane, row] = tiles.rows.split(line);
       const auto [column, channel] = tiles.channels.split(pack * kInputPack);
       if (pack * kInputPack >= input_width || channel >= live_channels) continue;
-      const Span span = y.spans[row];
-      const In* from = in + (first_plane + plane) * in_plane + span.first * in_pitch +
-                       column * job.inner + channel;
+      const Span depth = z.spans[plane], span = y.spans[row];
+      const In* from =
+          volume + depth.first * in_plane + span.first * in_pitch + column * job.inner + channel;
       Pack<Real, kInputPack> sum{};
+#pragma unroll 1
+      for (int d = 0; d < depth.count; ++d, from += in_plane) {
+        const Real outer_weight = z.weights[d * z.size + plane];
 #pragma unroll 4
-      for (int k = 0; k < span.count; ++k) {
-        add_scaled(sum, y.weights[k * rows + row], load<kInputPack>(from + k * in_pitch));
+        for (int k = 0; k < span.count; ++k) {
+          add_scaled(sum, outer_weight * y.weights[k * rows + row],
+                     load<kInputPack>(from + k * in_pitch));
+        }
       }
       store(lines + item * kInputPack, sum);
     }
     __syncthreads();
+    if (!flat) z.fill(job.z, (first_plane + tiles.plane_stride) % job.z.outputs(), true);
 
     const int stores = planes * rows / kRows * tiles.output_packs.divisor();
     for (int item = threadIdx.x; item < stores; item += kThreads) {
@@ -121,22 +148,33 @@ __global__ void __launch_bounds__(kThreads) resize_tiles(const Separable job, co
   }
 }
 
+__global__ void total_weights(const __grid_constant__ TotalWeights job) {
+  if (global_thread() < job.count()) job.compute(global_thread());
+}
+
 // For bands too wide to tile: a block sums each output's taps, in a fixed order.
 template <typename In, typename Out>
-__global__ void __launch_bounds__(kThreads) resize_wide(const Separable job, int64_t outputs) {
+__global__ void __launch_bounds__(kThreads)
+    resize_wide(const __grid_constant__ Separable job, int64_t outputs) {
   using Real = Accumulator<Out>;
   __shared__ Real partial[kThreads];
   for (int64_t index = blockIdx.x; index < outputs; index += gridDim.x) {
     const int64_t pixel = index / job.inner, line = pixel / job.x.outputs();
-    const int column = pixel % job.x.outputs(), row = line % job.y.outputs();
-    const Span y = job.y.span(row), x = job.x.span(column);
-    const In* plane = static_cast<const In*>(job.input) + index % job.inner +
-                      line / job.y.outputs() * job.y.inputs() * job.x.inputs() * job.inner;
+    const int64_t plane = line / job.y.outputs();
+    const int column = pixel % job.x.outputs(), row = line % job.y.outputs(),
+              depth = plane % job.z.outputs();
+    const Span z = span_of(job.z, depth), y = span_of(job.y, row), x = span_of(job.x, column);
+    const int64_t first_plane = plane / job.z.outputs() * job.z.inputs();
     Real sum = 0;
-    for (int64_t tap = threadIdx.x; tap < int64_t{y.count} * x.count; tap += kThreads) {
-      const int i = y.first + tap / x.count, j = x.first + tap % x.count;
-      const auto value = static_cast<Real>(plane[(int64_t{i} * job.x.inputs() + j) * job.inner]);
-      sum = std::fma(job.y.weight<Real>(row, i) * job.x.weight<Real>(column, j), value, sum);
+    for (int64_t tap = threadIdx.x; tap < int64_t{z.count} * y.count * x.count; tap += kThreads) {
+      const int k = z.first + tap / x.count / y.count, i = y.first + tap / x.count % y.count,
+                j = x.first + tap % x.count;
+      const int64_t source = ((first_plane + k) * job.y.inputs() + i) * job.x.inputs() + j;
+      const auto value = static_cast<Real>(
+          static_cast<const In*>(job.input)[source * job.inner + index % job.inner]);
+      sum = std::fma(weight_of<Real>(job.z, depth, k) * weight_of<Real>(job.y, row, i) *
+                         weight_of<Real>(job.x, column, j),
+                     value, sum);
     }
     partial[threadIdx.x] = sum;
     for (unsigned half = kThreads / 2; half > 0; half /= 2) {
@@ -181,11 +219,15 @@ void run_typed(const backend::Cuda& gpu, const Separable& job) {
       try_tiles<In, Out, 1, 1, 2>(gpu, job)) {
     return;
   }
-  const int64_t outputs = job.outer * job.y.outputs() * job.x.outputs() * job.inner;
+  const int64_t outputs = job.planes() * job.y.outputs() * job.x.outputs() * job.inner;
   launch(gpu, {std::min<int64_t>(outputs, 1 << 20)}, resize_wide<In, Out>, job, outputs);
 }
 
 }  // namespace
+
+void run(const backend::Cuda& gpu, const TotalWeights& job) {
+  launch(gpu, Grid::covering(job.count()), total_weights, job);
+}
 
 void run(const backend::Cuda& gpu, const Separable& job) {
   if (job.dtype == Dtype::kUInt8) return run_typed<uint8_t, float>(gpu, job);
@@ -193,4 +235,4 @@ void run(const backend::Cuda& gpu, const Separable& job) {
                      [&]<typename T>(std::type_identity<T>) { run_typed<T, T>(gpu, job); });
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

@@ -8,7 +8,7 @@
 #include "core/resize.h"
 #include "launch.cuh"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 
 // A block owns one tile position and visits it in many planes, so that it evaluates its bands once.
 // Each step covers `planes` planes; a line is one output row of one of them.
@@ -18,11 +18,11 @@ struct Tiling {
   Divider channels;  // all of `inner`, or a slice of it
   int planes;
   int tiles_y, tiles_x, tiles_c;
-  int row_taps, column_taps;  // room in the weight tables
-  int pitch;                  // accumulators in a half-done line
-  Divider input_packs;        // loads along a line
-  Divider output_packs;       // stores along a line
-  int64_t plane_stride;       // planes between a block's steps
+  int plane_taps, row_taps, column_taps;  // room in the weight tables
+  int pitch;                              // accumulators in a half-done line
+  Divider input_packs;                    // loads along a line
+  Divider output_packs;                   // stores along a line
+  int64_t plane_stride;                   // planes between a block's steps
   cuda::Grid grid;
 };
 
@@ -66,7 +66,7 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
   const int64_t line_room = kLineBudget / shape.thread_rows;
   // Smaller steps on a small job keep every multiprocessor busy.
   const int64_t output_budget =
-      std::clamp<int64_t>(job.outer * height * width * job.inner / (8 * multiprocessors),
+      std::clamp<int64_t>(job.planes() * height * width * job.inner / (8 * multiprocessors),
                           cuda::kThreads * shape.thread_rows, kOutputBudget);
 
   int64_t channels = job.inner;
@@ -89,11 +89,14 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
           1) *
       shape.thread_rows;
   const int rows = even_part(height, std::min<int64_t>(lines, 256), shape.thread_rows);
-  const int64_t planes = std::clamp<int64_t>(lines / rows, 1, job.outer);
-  const int64_t row_taps = job.y.reach(1), column_taps = job.x.reach(1);
+  // With sides below 2^24, 127 volumes keep a plane number within an int.
+  const int64_t planes = std::clamp<int64_t>(lines / rows, 1, std::min<int64_t>(job.planes(), 127));
+  const int64_t plane_taps = job.z.reach(1), row_taps = job.y.reach(1),
+                column_taps = job.x.reach(1);
   const int64_t shared_bytes =
-      (planes * rows * pitch + rows * row_taps + columns * column_taps) * shape.real_bytes +
-      (rows + columns) * int64_t{sizeof(Span)} + alignof(Span);
+      (planes * (rows * pitch + plane_taps) + rows * row_taps + columns * column_taps) *
+          shape.real_bytes +
+      (planes + rows + columns) * int64_t{sizeof(Span)};
   if (shared_bytes > cuda::kSharedBytesLimit) return std::nullopt;
 
   Tiling tiles{.rows = Divider(rows),
@@ -103,6 +106,7 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
                .tiles_y = static_cast<int>(ceil_div<int64_t>(height, rows)),
                .tiles_x = static_cast<int>(ceil_div<int64_t>(width, columns)),
                .tiles_c = static_cast<int>(ceil_div(job.inner, channels)),
+               .plane_taps = static_cast<int>(plane_taps),
                .row_taps = static_cast<int>(row_taps),
                .column_taps = static_cast<int>(column_taps),
                .pitch = static_cast<int>(pitch),
@@ -111,7 +115,7 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
                .plane_stride = 0,
                .grid = {}};
   const int64_t positions = int64_t{tiles.tiles_y} * tiles.tiles_x * tiles.tiles_c;
-  const int64_t steps = ceil_div(job.outer, planes);
+  const int64_t steps = ceil_div(job.planes(), planes);
   const int64_t wanted = ceil_div<int64_t>(kBlocksPerMultiprocessor * multiprocessors, positions);
   const int64_t blocks_per_position = ceil_div(steps, ceil_div(steps, wanted));
   tiles.plane_stride = blocks_per_position * planes;
@@ -119,4 +123,4 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
   return tiles;
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

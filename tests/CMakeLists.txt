@@ -1,13 +1,8 @@
 # Part of csrc/CMakeLists.txt's build when TORCH_GRADOPS_TESTS is on.
-file(GLOB consumer_sources CONFIGURE_DEPENDS cpp/*.cpp)
-add_executable(cpp_tests ${consumer_sources})
-target_link_libraries(cpp_tests PRIVATE torch_gradops)
-target_compile_options(cpp_tests PRIVATE -Wall -Wextra -O0)
-
 add_executable(core_tests core/core_tests.cpp)
 target_compile_features(core_tests PRIVATE cxx_std_20)
 target_link_libraries(core_tests PRIVATE gradops_options)
-add_custom_target(test_programs DEPENDS cpp_tests core_tests)
+add_custom_target(test_programs DEPENDS core_tests)
 
 if(with_cuda)
   # The library again, with cuda/ compiled for the host and CPU tensors sent to it.

@@ -142,6 +142,7 @@ class TestDerivatives:
                 lambda x, saved=saved: saved.append(x) or x, lambda x: x
             ):
                 result = sample.module(*inputs)
+            saved = [x for x in saved if x.is_floating_point()]
             kept = storages(saved) & storages(inputs) if sample.builds_lattice else storages(saved)
             assert kept <= storages(inputs[i] for i in sample.needs[wanted])
             result.sum().backward()

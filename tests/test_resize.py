@@ -52,6 +52,38 @@ def test_recorded_from_tensorflow(case, device):
         torch.testing.assert_close(grad, arrays["grad_input"], rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("case", recorded.load("resize_methods"))
+def test_methods_recorded_from_tensorflow(case, device):
+    op, arrays = (
+        partial(tg.resize, **case["attrs"], data_format="NHWC"),
+        recorded.arrays_on(device, case),
+    )
+    output, grad = both_ways(op, [arrays["input"]], arrays.get("grad_output"))
+    # TensorFlow's builds differ in whether they fuse a coordinate, which shows on long axes.
+    tolerance = 2e-5 if max(arrays["input"].shape) < 20 else 2e-4
+    torch.testing.assert_close(output, arrays["output"], rtol=1e-5, atol=tolerance)
+    if "grad_input" in arrays:
+        torch.testing.assert_close(grad, arrays["grad_input"], rtol=1e-5, atol=tolerance)
+
+
+@pytest.mark.parametrize("method", ["area", "bicubic", "gaussian", "lanczos5"])
+def test_methods_have_true_adjoints(method, device):
+    x = torch.randn(1, 1, 9, 3, dtype=torch.float64, device=device, requires_grad=True)
+    assert torch.autograd.gradcheck(
+        partial(tg.resize, size=(4, 7), method=method, antialias=True), x
+    )
+
+
+@pytest.mark.parametrize("flags", [{"half_pixel_centers": False}, {"align_corners": True}], ids=str)
+def test_the_layer_has_tensorflow_1s_rules_too(flags, device):
+    x, corners = torch.randn(1, 2, 5, 6, device=device), "align_corners" in flags
+    assert_same(tg.nn.Resize((7, 4), **flags)(x), tg.resize_bilinear(x, (7, 4), corners))
+    assert_same(
+        tg.nn.Resize((1, 1), "nearest", **flags)(x, (7, 4)),
+        tg.resize_nearest_neighbor(x, (7, 4), corners),
+    )
+
+
 def log_uniform(rng, most):
     return int(math.exp(rng.uniform(0, math.log(most + 1))))
 

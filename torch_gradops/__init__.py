@@ -1,10 +1,21 @@
 """TensorFlow's ops for PyTorch, with fast and repeatable backward kernels."""
 
 from . import nn
+from ._accelerate import accelerate, accelerated_modules
+from ._conv import (
+    conv2d,
+    conv2d_backprop_filter,
+    conv2d_backprop_input,
+    conv2d_transpose,
+    depthwise_conv2d,
+)
 from ._crf import dense_crf, logits_from_labels
+from ._interpolate import interpolate
 from ._lattice import Lattice, bilateral_filter, build_lattice, high_dim_filter, lattice_filter
-from ._library import BuildInfo, build_info
+from ._library import BuildInfo, build_info, cmake_prefix_path
+from ._pool import avg_pool2d, max_pool2d
 from ._resize import (
+    resize,
     resize_bilinear,
     resize_bilinear_grad,
     resize_nearest_neighbor,
@@ -15,14 +26,26 @@ from ._slice import sliced, strided_slice, strided_slice_grad
 __all__ = [
     "BuildInfo",
     "Lattice",
+    "accelerate",
+    "accelerated_modules",
+    "avg_pool2d",
     "bilateral_filter",
     "build_info",
     "build_lattice",
+    "cmake_prefix_path",
+    "conv2d",
+    "conv2d_backprop_filter",
+    "conv2d_backprop_input",
+    "conv2d_transpose",
     "dense_crf",
+    "depthwise_conv2d",
     "high_dim_filter",
+    "interpolate",
     "lattice_filter",
     "logits_from_labels",
+    "max_pool2d",
     "nn",
+    "resize",
     "resize_bilinear",
     "resize_bilinear_grad",
     "resize_nearest_neighbor",

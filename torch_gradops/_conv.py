@@ -1,35 +1,12 @@
 """TensorFlow's 2-D convolutions and their gradients."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
 from . import _conv_vmap
-from ._sizes import trace_call
+from ._sizes import Ints, as_ints, exporting_onnx, record, recording
 
 _conv_vmap.register()
-
-# One number for both axes, (height, width), or TensorFlow's four in the order of `data_format`.
-Ints = int | list[int] | tuple[int, int] | tuple[int, int, int, int] | Tensor
-
-
-def as_ints(values: Ints) -> list[int]:
-    if isinstance(values, list):
-        return values
-    if isinstance(values, Tensor):
-        numbers: list[int] = values.flatten().tolist()
-        return numbers
-    if not torch.jit.is_scripting():
-        return [values] if isinstance(values, int) else _unpacked(values)
-    # TorchScript must learn a tuple's length before it can make a list of it.
-    if torch.jit.isinstance(values, tuple[int, int]):
-        return list(values)  # type: ignore[arg-type]
-    return list(values) if isinstance(values, tuple) else [values]
-
-
-def _unpacked(values: object) -> list:  # type: ignore[type-arg]
-    return list(values) if isinstance(values, Iterable) else [values]
 
 
 def _amounts(explicit_paddings: list[int] | None) -> list[int]:
@@ -63,18 +40,11 @@ def conv2d(
         filter_format: "OIHW" as in PyTorch, or "HWIO" as in TensorFlow.
         use_cudnn_on_gpu: False keeps the work from cuDNN and oneDNN, so it is always repeatable.
     """
-    return torch.ops.torch_gradops.conv2d(
-        input,
-        filter,
-        bias,
-        as_ints(strides),
-        padding,
-        _amounts(explicit_paddings),
-        as_ints(dilations),
-        data_format,
-        filter_format,
-        use_cudnn_on_gpu,
-    )
+    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    rest = (data_format, filter_format, use_cudnn_on_gpu)
+    if not torch.jit.is_scripting() and exporting_onnx():
+        return record(conv2d, input, filter, bias, *steps, *rest)
+    return torch.ops.torch_gradops.conv2d(input, filter, bias, *steps, *rest)
 
 
 def conv2d_backprop_input(
@@ -95,8 +65,8 @@ def conv2d_backprop_input(
     """
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(conv2d_backprop_input, input_sizes, filter, out_backprop, *steps, *rest)
+    if not torch.jit.is_scripting() and recording():
+        return record(conv2d_backprop_input, input_sizes, filter, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_input(
         out_backprop, filter, None, as_ints(input_sizes), *steps, *rest
     )
@@ -117,8 +87,8 @@ def conv2d_backprop_filter(
     """Return the gradient of `conv2d`'s filter, whose shape is `filter_sizes`."""
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(conv2d_backprop_filter, input, filter_sizes, out_backprop, *steps, *rest)
+    if not torch.jit.is_scripting() and recording():
+        return record(conv2d_backprop_filter, input, filter_sizes, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_filter(
         input, out_backprop, as_ints(filter_sizes), *steps, *rest
     )
@@ -140,6 +110,8 @@ def depthwise_conv2d(
     comes from input channel `c`. The other arguments are those of `conv2d`.
     """
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    if not torch.jit.is_scripting() and exporting_onnx():
+        return record(depthwise_conv2d, input, filter, bias, *steps, data_format)
     return torch.ops.torch_gradops.depthwise_conv2d(input, filter, bias, *steps, data_format)
 
 
@@ -164,8 +136,8 @@ def conv2d_transpose(
     """
     steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(conv2d_transpose, input, filter, bias, output_size, *steps, *rest)
+    if not torch.jit.is_scripting() and recording():
+        return record(conv2d_transpose, input, filter, bias, output_size, *steps, *rest)
     size = None if output_size is None else as_ints(output_size)
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)
 

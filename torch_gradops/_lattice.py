@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _lattice_rules as _lattice_rules
+from ._sizes import exporting_onnx
 from ._thetas import Theta, split
 
 
@@ -19,12 +20,18 @@ class Lattice(NamedTuple):
     starts: Tensor  # [M + 1]: where each vertex begins in `order`
 
 
+def refuse_onnx(op: str) -> None:
+    if not torch.jit.is_scripting() and exporting_onnx():
+        raise NotImplementedError(f"{op}: ONNX has no operator for a permutohedral lattice")
+
+
 def build_lattice(features: Tensor) -> Lattice:
     """Build the lattice for features of shape [N, D, *points], measured in bandwidths.
 
     D is from 1 to 32, and the features are finite and at most 2^20 in magnitude. Gradients reach
     them through the lattice's weights.
     """
+    refuse_onnx("build_lattice")
     weights, vertices, neighbors, order, starts = torch.ops.torch_gradops.build_lattice(features)
     return Lattice(weights, vertices, neighbors, order, starts)
 
@@ -47,6 +54,7 @@ def lattice_filter(
 def image_lattice(
     op: str, values: Tensor, image: Tensor, bilateral: bool, position: Theta, color: Theta | None
 ) -> list[Tensor]:
+    refuse_onnx(op)
     position_numbers, position_factor = split(position)
     color_numbers, color_factor = split(color)
     return torch.ops.torch_gradops.image_lattice(

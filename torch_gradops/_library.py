@@ -9,6 +9,8 @@ import torch
 
 _LIB = Path(__file__).parent / "lib"
 _LIBRARY = _LIB / ("libtorch_gradops.dylib" if sys.platform == "darwin" else "libtorch_gradops.so")
+cmake_prefix_path = str(_LIB.parent / "share/cmake")
+"""Where `find_package(TorchGradops)` should look."""
 _REBUILD = (
     "Run this in the torch_gradops checkout:\n"
     f"  {sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir ."

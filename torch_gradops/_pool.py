@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._conv import Ints, as_ints
 from ._library import ops
+from ._sizes import Ints, as_ints, exporting_onnx, record
 from ._vmap import fold_into_batch, folded, unfolded
 
 
@@ -33,6 +33,8 @@ def max_pool2d(
         padding: "SAME" or "VALID" in any letter case, as for `conv2d`.
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
+    if not torch.jit.is_scripting() and exporting_onnx():
+        return record(max_pool2d, input, ksize, strides, padding, data_format)
     return torch.ops.torch_gradops.max_pool2d(
         input, as_ints(ksize), as_ints(strides), padding, data_format
     )
@@ -45,6 +47,8 @@ def avg_pool2d(
 
     The arguments are those of `max_pool2d`.
     """
+    if not torch.jit.is_scripting() and exporting_onnx():
+        return record(avg_pool2d, input, ksize, strides, padding, data_format)
     return torch.ops.torch_gradops.avg_pool2d(
         input, as_ints(ksize), as_ints(strides), padding, data_format
     )

@@ -1,13 +1,13 @@
-"""TensorFlow's nearest-neighbour and bilinear resizing, and their gradients."""
+"""TensorFlow's resizes, and their gradients."""
 
 import torch
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import Size, as_list, trace_call
+from ._sizes import Size, as_ints, record, recording
 from ._vmap import fold_into_batch
 
-for _name in ("resize_nearest_neighbor", "resize_bilinear"):
+for _name in ("resize_nearest_neighbor", "resize_bilinear", "resize"):
     fold_into_batch(getattr(ops, _name).default)
     fold_into_batch(getattr(ops, f"{_name}_grad").default)
 
@@ -23,12 +23,12 @@ def resize_nearest_neighbor(
 
     The flags and `data_format` are those of `resize_bilinear`.
     """
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(
+    if not torch.jit.is_scripting() and recording():
+        return record(
             resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format
         )
     return torch.ops.torch_gradops.resize_nearest_neighbor(
-        input, as_list(size), align_corners, half_pixel_centers, data_format
+        input, as_ints(size), align_corners, half_pixel_centers, data_format
     )
 
 
@@ -51,12 +51,10 @@ def resize_bilinear(
         half_pixel_centers: Line up the images' edges, as TensorFlow 2 and PyTorch do.
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(
-            resize_bilinear, input, size, align_corners, half_pixel_centers, data_format
-        )
+    if not torch.jit.is_scripting() and recording():
+        return record(resize_bilinear, input, size, align_corners, half_pixel_centers, data_format)
     return torch.ops.torch_gradops.resize_bilinear(
-        input, as_list(size), align_corners, half_pixel_centers, data_format
+        input, as_ints(size), align_corners, half_pixel_centers, data_format
     )
 
 
@@ -68,8 +66,8 @@ def resize_nearest_neighbor_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_nearest_neighbor`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(
+    if not torch.jit.is_scripting() and recording():
+        return record(
             resize_nearest_neighbor_grad,
             grad,
             input_size,
@@ -78,7 +76,7 @@ def resize_nearest_neighbor_grad(
             data_format,
         )
     return torch.ops.torch_gradops.resize_nearest_neighbor_grad(
-        grad, as_list(input_size), align_corners, half_pixel_centers, data_format
+        grad, as_ints(input_size), align_corners, half_pixel_centers, data_format
     )
 
 
@@ -90,10 +88,29 @@ def resize_bilinear_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_bilinear`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and torch.jit.is_tracing():
-        return trace_call(
+    if not torch.jit.is_scripting() and recording():
+        return record(
             resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format
         )
     return torch.ops.torch_gradops.resize_bilinear_grad(
-        grad, as_list(input_size), align_corners, half_pixel_centers, data_format
+        grad, as_ints(input_size), align_corners, half_pixel_centers, data_format
     )
+
+
+def resize(
+    input: Tensor,
+    size: Size,
+    method: str = "bilinear",
+    antialias: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Resize a 4-D batch of images to `size`, (height, width), as `tf.image.resize` does.
+
+    Args:
+        method: "nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian" or
+            "mitchellcubic". All but the first give float32 for integer input.
+        antialias: Widen the filter when shrinking. It does nothing for "nearest" and "area".
+    """
+    if not torch.jit.is_scripting() and recording():
+        return record(resize, input, size, method, antialias, data_format)
+    return torch.ops.torch_gradops.resize(input, as_ints(size), method, antialias, data_format)

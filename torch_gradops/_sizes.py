@@ -1,28 +1,80 @@
-"""Passes sizes to operators in a way that scripting, tracing and compiling all follow."""
+"""Passes numbers to operators in a way that scripting, tracing and exporting all follow."""
 
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+Ints = (
+    int
+    | list[int]
+    | tuple[int]
+    | tuple[int, int]
+    | tuple[int, int, int]
+    | tuple[int, int, int, int]
+    | Tensor
+)
+Floats = float | int | list[float] | tuple[float] | tuple[float, float] | tuple[float, float, float]
 Size = list[int] | tuple[int, int] | Tensor
 
 
-def tensor_entries(vector: Tensor) -> list[int]:
-    # TorchScript reads integers from int64 alone.
-    entries: list[int] = (vector.long() if vector.dtype == torch.int32 else vector).tolist()
-    return entries
+def as_ints(values: Ints, count: int = 1) -> list[int]:
+    """Return a list, which repeats a single number `count` times."""
+    if isinstance(values, list):
+        return values
+    numbers: list[int] = []
+    if isinstance(values, Tensor):
+        values = values.expand([count]) if values.dim() == 0 else values
+        # TorchScript reads integers from int64 alone.
+        numbers = torch.jit.annotate(
+            list[int], (values.long() if values.dtype == torch.int32 else values).tolist()
+        )
+    elif not torch.jit.is_scripting():
+        numbers = _listed(values, count)
+    # TorchScript must learn a tuple's length before it can make a list of it.
+    elif torch.jit.isinstance(values, tuple[int]):
+        numbers = list(values)  # type: ignore[arg-type]
+    elif torch.jit.isinstance(values, tuple[int, int]):
+        numbers = list(values)  # type: ignore[arg-type]
+    elif torch.jit.isinstance(values, tuple[int, int, int]):
+        numbers = list(values)  # type: ignore[arg-type]
+    elif isinstance(values, int):
+        numbers = [values] * count
+    else:
+        numbers = list(values)
+    return numbers
 
 
-def as_list(size: Size) -> list[int]:
-    if isinstance(size, list):
-        return size
-    if isinstance(size, tuple):
-        return list(size)
-    if isinstance(size, Tensor):
-        return tensor_entries(size)
-    return size  # the operator reports what is wrong with it
+def as_floats(values: Floats, count: int = 1) -> list[float]:
+    if not torch.jit.is_scripting():
+        return [float(value) for value in _listed(values, count)]
+    if isinstance(values, list):
+        return values
+    numbers: list[float] = []
+    if torch.jit.isinstance(values, tuple[float]):
+        numbers = list(values)  # type: ignore[arg-type]
+    elif torch.jit.isinstance(values, tuple[float, float]):
+        numbers = list(values)  # type: ignore[arg-type]
+    elif isinstance(values, float):
+        numbers = [values] * count
+    elif isinstance(values, int):
+        numbers = [float(values)] * count
+    else:
+        numbers = list(values)
+    return numbers
+
+
+def _listed(values: Any, count: int) -> list[Any]:
+    if isinstance(values, tuple):
+        return list(values)
+    several = (
+        not isinstance(values, (int, float))
+        and isinstance(values, Iterable)
+        and getattr(values, "ndim", 1) > 0
+    )
+    return list(values) if several else [values] * count
 
 
 def _stacked_if_traced(value: Any) -> Any:
@@ -32,10 +84,25 @@ def _stacked_if_traced(value: Any) -> Any:
 
 
 @torch.jit.unused
-def trace_call(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
-    """Record a call of a wrapper whose list arguments may hold traced sizes.
+def exporting_onnx() -> bool:
+    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
 
-    The tracer asserts on such a list, and `int()` would freeze it. A scripted function can take it
-    as a tensor and unpack that on every run.
+
+@torch.jit.unused
+def recording() -> bool:
+    """Tell whether a wrapper must hand its call to `record`."""
+    return torch.jit.is_tracing() or exporting_onnx()
+
+
+@torch.jit.unused
+def record(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """Put a wrapper's call into the ONNX graph or the trace that is being made.
+
+    The tracer asserts on a list of traced sizes, and `int()` would freeze them. A scripted function
+    can take them as a tensor and unpack that on every run.
     """
+    if exporting_onnx():
+        return importlib.import_module("._onnx", __package__).translate(
+            function.__name__, *arguments
+        )
     return torch.jit.script_if_tracing(function)(*map(_stacked_if_traced, arguments))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import tensor_entries, trace_call
+from ._sizes import as_ints, record, recording
 
 Vector = list[int] | Tensor
 
@@ -29,12 +29,8 @@ def _check_tensors(op: str, names: tuple[str, ...], vectors: tuple[Any, ...]) ->
             )
 
 
-def _entries(vector: Vector) -> list[int]:
-    return tensor_entries(vector) if isinstance(vector, Tensor) else vector
-
-
 def _strides(strides: Vector | None, count: int) -> list[int]:
-    return [1] * count if strides is None else _entries(strides)
+    return [1] * count if strides is None else as_ints(strides)
 
 
 def strided_slice(
@@ -63,11 +59,11 @@ def strided_slice(
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     if not torch.jit.is_scripting():
         _check_tensors("strided_slice", ("begin", "end", "strides"), (begin, end, strides))
-        if torch.jit.is_tracing():
-            return trace_call(strided_slice, input, begin, end, strides, *masks)
-    starts = _entries(begin)
+        if recording():
+            return record(strided_slice, input, begin, end, strides, *masks)
+    starts = as_ints(begin)
     return torch.ops.torch_gradops.strided_slice(
-        input, starts, _entries(end), _strides(strides, len(starts)), *masks
+        input, starts, as_ints(end), _strides(strides, len(starts)), *masks
     )
 
 
@@ -89,11 +85,11 @@ def strided_slice_grad(
         _check_tensors(
             "strided_slice_grad", ("shape", "begin", "end", "strides"), (shape, begin, end, strides)
         )
-        if torch.jit.is_tracing():
-            return trace_call(strided_slice_grad, shape, begin, end, strides, dy, *masks)
-    starts = _entries(begin)
+        if recording():
+            return record(strided_slice_grad, shape, begin, end, strides, dy, *masks)
+    starts = as_ints(begin)
     return torch.ops.torch_gradops.strided_slice_grad(
-        dy, _entries(shape), starts, _entries(end), _strides(strides, len(starts)), *masks
+        dy, as_ints(shape), starts, as_ints(end), _strides(strides, len(starts)), *masks
     )
 
 

@@ -5,7 +5,7 @@
 
 #include "core/resize_axis.h"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 
 // Output pixel i is the sum over j in span(i) of weight(i, j) times input pixel j.
 struct Band {
@@ -34,7 +34,7 @@ struct Band {
   // No `count` consecutive outputs read more inputs than this.
   int reach(int count) const {
     // A coordinate takes at most four float32 roundings, and both ends of the run have one.
-    const double support = 2 * axis.radius() + std::ldexp(axis.sources, -21);
+    const double support = 2 * axis.radius() + std::ldexp(axis.sources + 2.0 * axis.radius(), -21);
     const double length =
         transposed ? (count - 1 + support) / axis.scale : (count - 1.0) * axis.scale + support;
     return static_cast<int>(std::min<double>(std::floor(length) + 1, inputs()));
@@ -51,4 +51,4 @@ struct Band {
   }
 };
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

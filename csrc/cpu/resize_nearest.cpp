@@ -9,7 +9,7 @@
 #include "cpu/shuffle.h"
 #include "cpu/target.h"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 namespace {
 
 using namespace cpu;
@@ -56,7 +56,7 @@ class PixelCopier {
 // row that equals the one above is copied from there instead.
 template <typename MakeRow>
 void for_each_row(const Nearest& job, bool reuse, const MakeRow& make_row) {
-  const int64_t rows = job.outer * job.y.targets;
+  const int64_t rows = job.rows();
   const Buffer<int> source_rows(job.y.targets);
   for (int y = 0; y < job.y.targets; ++y) source_rows[y] = job.y.nearest(y);
   const int64_t threads = threads_for(rows * job.x.targets * job.pixel_bytes / 4);
@@ -68,8 +68,9 @@ void for_each_row(const Nearest& job, bool reuse, const MakeRow& make_row) {
                   plane_bytes = job.y.sources * in_bytes;
     const int64_t out_bytes = job.x.targets * job.pixel_bytes;
     const auto* input = static_cast<const std::byte*>(job.input);
-    const std::byte* last_in = input + job.outer * plane_bytes - in_bytes;
-    const std::byte* plane = input + begin / height * plane_bytes;
+    const std::byte* last_in = input + job.outer * job.z.sources * plane_bytes - in_bytes;
+    int64_t plane_index = begin / height;
+    const std::byte* plane = input + job.source_plane(plane_index) * plane_bytes;
     std::byte* out = static_cast<std::byte*>(job.output) + begin * out_bytes;
     const std::byte* last_out = out + (end - begin - 1) * out_bytes;
     const std::byte* previous = nullptr;
@@ -81,7 +82,7 @@ void for_each_row(const Nearest& job, bool reuse, const MakeRow& make_row) {
         make_row(in, out, std::min(last_in - in, last_out - out));
       }
       previous = in;
-      if (++y == height) y = 0, plane += plane_bytes;
+      if (++y == height) y = 0, plane = input + job.source_plane(++plane_index) * plane_bytes;
     }
   });
 }
@@ -109,7 +110,7 @@ void run(cpu::Target, const Nearest& job) {
   constexpr int64_t kFewestRows = 8, kLongestRowBytes = 1 << 20;
   const PixelCopier pixels(job);
   const bool repays_a_plan =
-      job.outer * job.y.targets >= kFewestRows &&
+      job.rows() >= kFewestRows &&
       std::max(job.x.sources, job.x.targets) * job.pixel_bytes <= kLongestRowBytes;
   const double stride_bytes = job.pixel_bytes * std::max(job.x.scale, 1.0f);
   if (repays_a_plan && with_shuffle(job.pixel_bytes, stride_bytes, job.x.scale <= 0.5f,
@@ -122,4 +123,4 @@ void run(cpu::Target, const Nearest& job) {
                [&](const std::byte* in, std::byte* out, int64_t) { pixels(in, out); });
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

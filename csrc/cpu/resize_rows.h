@@ -13,8 +13,8 @@ namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 template <typename Real>
 class BandTable {
  public:
-  void fill(const resize::Band& band, resize::Span outputs) {
-    resize::Span* spans = spans_.reserve(outputs.count);
+  void fill(const resizing::Band& band, resizing::Span outputs) {
+    resizing::Span* spans = spans_.reserve(outputs.count);
     taps_ = 0;
     for (int i = 0; i < outputs.count; ++i) {
       spans[i] = band.span(outputs.first + i);
@@ -29,22 +29,22 @@ class BandTable {
     inputs_ = {spans[0].first, spans[outputs.count - 1].end() - spans[0].first};
   }
 
-  resize::Span span(int index) const { return spans_[index]; }
+  resizing::Span span(int index) const { return spans_[index]; }
   const Real* weights(int index) const { return &weights_[int64_t{index} * taps_]; }
-  int taps() const { return taps_; }               // the widest span
-  resize::Span inputs() const { return inputs_; }  // all that the run reads
+  int taps() const { return taps_; }                 // the widest span
+  resizing::Span inputs() const { return inputs_; }  // all that the run reads
 
  private:
-  Buffer<resize::Span> spans_;
+  Buffer<resizing::Span> spans_;
   Buffer<Real> weights_;
   int taps_ = 0;
-  resize::Span inputs_{};
+  resizing::Span inputs_{};
 };
 
 // out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
 template <typename Source, typename Out>
-GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* weights, int taps,
-                                 int64_t count, Out* out) {
+GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* weights,
+                                 int64_t taps, int64_t count, Out* out) {
   using V = Vec<Out>;
   if (taps == 2) {
     const auto *first = source(0), *second = source(1);
@@ -60,7 +60,7 @@ GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* w
   int64_t done = 0;
   for (; done + kChains * kStep <= count; done += kChains * kStep) {
     std::array<V, kChains> sums{V(0), V(0), V(0), V(0)};
-    for (int k = 0; k < taps; ++k) {
+    for (int64_t k = 0; k < taps; ++k) {
       const auto* from = source(k) + done;
       const V weight(weights[k]);
       GRADOPS_UNROLL
@@ -76,7 +76,7 @@ GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* w
   }
   for_each_vector<Out>(done, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
     V sum(0);
-    for (int k = 0; k < taps; ++k) {
+    for (int64_t k = 0; k < taps; ++k) {
       sum = at::vec::fmadd(V(weights[k]), load_vec(source(k) + at, lanes), sum);
     }
     store_vec(out + at, sum, lanes);
@@ -92,7 +92,7 @@ template <typename Real>
 class RowResampler {
  public:
   // `rows` is how many rows will follow, which decides whether strips repay their set-up.
-  void plan(const resize::Band& band, resize::Span columns, int64_t inner, int64_t rows) {
+  void plan(const resizing::Band& band, resizing::Span columns, int64_t inner, int64_t rows) {
     table_.fill(band, columns);
     columns_ = columns.count;
     inner_ = inner;
@@ -135,7 +135,7 @@ class RowResampler {
     std::fill_n(taps, tap_pitch_ * table_.taps(), Tap{zeros, 0});
     const int inner = static_cast<int>(inner_);
     for (int x = 0; x < columns_; ++x) {
-      const resize::Span span = table_.span(x);
+      const resizing::Span span = table_.span(x);
       const int first = span.first - table_.inputs().first;
       for (int k = 0; k < span.count; ++k) {
         Tap* pixel = taps + k * tap_pitch_ + x * inner_;
@@ -189,7 +189,7 @@ class RowResampler {
   void resample_row(const In* in, Out* out) const {
     const int64_t inner = inner_;
     for (int x = 0; x < columns_; ++x, out += inner) {
-      const resize::Span span = table_.span(x);
+      const resizing::Span span = table_.span(x);
       const In* pixel = in + (span.first - table_.inputs().first) * inner;
       const Real* weights = table_.weights(x);
       if (inner > 1) {

@@ -10,7 +10,7 @@
 #include "cpu/resize_rows.h"
 #include "cpu/target.h"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 namespace {
 
 using namespace cpu;
@@ -18,23 +18,24 @@ using namespace cpu;
 constexpr int64_t kTileElements = 4096;  // along a row
 constexpr int64_t kTileRows = 256;       // enough to repay planning a tile's columns
 
-// Rows are numbered through all planes, so that small planes share a strip.
+// Rows are numbered through all output planes, so that small planes share a strip. In a volume, an
+// input row means that row already blended along the depth.
 struct RowCursor {
   RowCursor(const Band& y, int64_t row)
       : inputs(y.inputs()),
         outputs(y.outputs()),
-        plane_start(row / outputs * inputs),
+        plane(row / outputs),
         index(static_cast<int>(row % outputs)) {}
 
+  int64_t plane_start() const { return plane * inputs; }  // the plane's first input row
+
   void advance() {
-    if (++index < outputs) return;
-    index = 0;
-    plane_start += inputs;
+    if (++index == outputs) index = 0, ++plane;
   }
 
   int inputs, outputs;
-  int64_t plane_start;  // the plane's first input row
-  int index;            // the output row within the plane
+  int64_t plane;
+  int index;  // the output row within the plane
 };
 
 // One thread's state.
@@ -43,9 +44,11 @@ class TileWorker {
  public:
   using Real = Accumulator<Out>;
 
-  TileWorker(const Separable& job, const BandTable<Real>& y)
+  TileWorker(const Separable& job, const BandTable<Real>& z, const BandTable<Real>& y)
       : job_(job),
+        z_(z),
         y_(y),
+        flat_(job.z.inputs() == 1 && job.z.outputs() == 1),
         in_pitch_(job.x.inputs() * job.inner),
         out_pitch_(job.x.outputs() * job.inner) {}
 
@@ -61,17 +64,46 @@ class TileWorker {
  private:
   int64_t input_rows_begin(int64_t begin) const {
     const RowCursor row(job_.y, begin);
-    return row.plane_start + y_.span(row.index).first;
+    return row.plane_start() + y_.span(row.index).first;
   }
 
   int64_t input_rows_end(int64_t end) const {
     const RowCursor row(job_.y, end - 1);
-    return row.plane_start + y_.span(row.index).end();
+    return row.plane_start() + y_.span(row.index).end();
   }
 
   // An odd number of vectors keeps a strip's rows out of each other's cache sets.
   static int64_t scratch_pitch(int64_t width) {
     return (ceil_div<int64_t>(width, kLanes<Real>) | 1) * kLanes<Real>;
+  }
+
+  // Blends rows `span` of every input plane that an output plane reads.
+  void blend_volume(const In* in, int64_t plane, Span span, const Real* weights, Real* out) {
+    const int depth = static_cast<int>(plane % job_.z.outputs());
+    const Span planes = z_.span(depth);
+    const int64_t first_plane = plane / job_.z.outputs() * job_.z.inputs() + planes.first;
+    const int64_t taps = int64_t{planes.count} * span.count;
+    const In** rows = tap_rows_.reserve(taps);
+    Real* products = tap_weights_.reserve(taps);
+    for (int64_t i = 0, tap = 0; i < planes.count; ++i) {
+      for (int j = 0; j < span.count; ++j, ++tap) {
+        rows[tap] = in + ((first_plane + i) * job_.y.inputs() + span.first + j) * in_pitch_;
+        products[tap] = z_.weights(depth)[i] * weights[j];
+      }
+    }
+    blend([=](int64_t k) { return rows[k]; }, products, taps, across_.input_width(), out);
+  }
+
+  void resample_input_rows(const In* in, int64_t first, int rows, Real* out, int64_t out_pitch) {
+    if (flat_) return across_(in + first * in_pitch_, in_pitch_, out, out_pitch, rows);
+    const int64_t pitch = scratch_pitch(across_.input_width()), height = job_.y.inputs();
+    Real* strip = depth_strip_.reserve(rows * pitch);
+    const Real one = 1;
+    for (int r = 0; r < rows; ++r) {
+      blend_volume(in, (first + r) / height, {static_cast<int>((first + r) % height), 1}, &one,
+                   strip + r * pitch);
+    }
+    across_(strip, pitch, out, out_pitch, rows);
   }
 
   void blend_then_resample(const In* in, Out* out, int64_t begin, int64_t end) {
@@ -83,7 +115,11 @@ class TileWorker {
       const int rows = static_cast<int>(std::min<int64_t>(strip, end - begin));
       for (int r = 0; r < rows; ++r, row.advance()) {
         const Span span = y_.span(row.index);
-        const In* first = in + (row.plane_start + span.first) * step;
+        if (!flat_) {
+          blend_volume(in, row.plane, span, y_.weights(row.index), blended + r * pitch);
+          continue;
+        }
+        const In* first = in + (row.plane_start() + span.first) * step;
         blend([=](int k) { return first + k * step; }, y_.weights(row.index), span.count, width,
               blended + r * pitch);
       }
@@ -101,31 +137,35 @@ class TileWorker {
     int64_t ready = 0;
     for (RowCursor row(job_.y, begin); begin < end; ++begin, row.advance(), out += out_pitch_) {
       const Span span = y_.span(row.index);
-      const int64_t first = row.plane_start + span.first - origin;
+      const int64_t first = row.plane_start() + span.first - origin;
       for (; ready < first + span.count; ready += strip) {
         const int rows = static_cast<int>(std::min<int64_t>(strip, needed - ready));
-        across_(in + (origin + ready) * in_pitch_, in_pitch_, slot(ready), pitch, rows);
+        resample_input_rows(in, origin + ready, rows, slot(ready), pitch);
       }
       blend([=](int k) { return slot(first + k); }, y_.weights(row.index), span.count, width, out);
     }
   }
 
   const Separable& job_;
-  const BandTable<Real>& y_;
+  const BandTable<Real>&z_, &y_;
+  bool flat_;
   int64_t in_pitch_, out_pitch_;
   RowResampler<Real> across_;
   Buffer<Real, 8192> scratch_;
+  Buffer<Real> depth_strip_, tap_weights_;
+  Buffer<const In*> tap_rows_;
 };
 
 template <typename In, typename Out>
 void run_typed(const Separable& job) {
-  BandTable<Accumulator<Out>> y;
+  BandTable<Accumulator<Out>> z, y;
+  z.fill(job.z, {0, job.z.outputs()});
   y.fill(job.y, {0, job.y.outputs()});
 
-  const int64_t width = job.x.outputs(), rows = job.outer * job.y.outputs();
+  const int64_t width = job.x.outputs(), rows = job.planes() * job.y.outputs();
   const int64_t longer_row = std::max<int64_t>(job.x.inputs(), width) * job.inner;
-  const int64_t threads =
-      threads_for(job.outer * std::max(job.y.inputs(), job.y.outputs()) * longer_row);
+  const int64_t threads = threads_for(job.outer * std::max(job.z.inputs(), job.z.outputs()) *
+                                      std::max(job.y.inputs(), job.y.outputs()) * longer_row);
   // Neighbouring tiles both read their common taps, so a tile spans several outputs.
   const int64_t tile_width = std::max<int64_t>(ceil_div(width, ceil_div(longer_row, kTileElements)),
                                                std::min<int64_t>(width, 8));
@@ -135,7 +175,7 @@ void run_typed(const Separable& job) {
       wanted_y * tiles_x >= 8 * threads ? wanted_y : std::min(round_up(wanted_y, threads), rows);
 
   parallel_for(tiles_y * tiles_x, threads, [&](int64_t begin, int64_t end) {
-    TileWorker<In, Out> worker(job, y);
+    TileWorker<In, Out> worker(job, z, y);
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t band = tile / tiles_x, first = tile % tiles_x * tile_width;
       const Span columns{static_cast<int>(first),
@@ -147,9 +187,13 @@ void run_typed(const Separable& job) {
 
 }  // namespace
 
+void run(cpu::Target, const TotalWeights& job) {
+  for (int index = 0; index < job.count(); ++index) job.compute(index);
+}
+
 void run(cpu::Target, const Separable& job) {
   if (job.dtype == Dtype::kUInt8) return run_typed<uint8_t, float>(job);
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) { run_typed<T, T>(job); });
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

@@ -4,8 +4,6 @@
 #include <ATen/ops/aminmax.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/scalar_tensor.h>
-#include <ATen/ops/upsample_bilinear2d.h>
-#include <ATen/ops/upsample_nearest2d.h>
 #include <ATen/ops/where.h>
 
 #include "core/lattice.h"
@@ -13,6 +11,7 @@
 #include "ops/lattice.h"
 #include "ops/operator.h"
 #include "ops/tensors.h"
+#include "torch_gradops/interpolate.h"
 
 namespace torch_gradops {
 namespace crf {
@@ -139,9 +138,7 @@ struct LossInputs {
                            "DenseCrfLoss: probabilities, the first argument, must be from 0 to 1");
     const auto resized = [&](const at::Tensor& tensor, std::string_view mode) {
       if (scale_factor == 1) return tensor;
-      const std::vector scales(2, scale_factor);
-      return mode == "nearest" ? at::upsample_nearest2d(tensor, std::nullopt, scales)
-                               : at::upsample_bilinear2d(tensor, std::nullopt, false, scales);
+      return interpolate(tensor, std::nullopt, std::vector(tensor.dim() - 2, scale_factor), mode);
     };
     if (mask) {
       c10::SymDimVector shape(probabilities.sym_sizes());
@@ -153,7 +150,7 @@ struct LossInputs {
                         ": mask must have shape ", c10::SymIntArrayRef(shape),
                         ", with or without its channel axis, on ", given.device(), ", got ",
                         mask->sym_sizes(), " on ", mask->device());
-      factor = resized(batched(full), "nearest").to(given.scalar_type()).mul(factor);
+      factor = resized(batched(full).to(given.scalar_type()), "nearest").mul(factor);
     }
     return {resized(given, given.dim() == 4 ? "bilinear" : "trilinear").mul(factor),
             resized(batched(image), "nearest")};

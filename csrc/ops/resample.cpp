@@ -3,7 +3,7 @@
 #include "core/resize.h"
 #include "ops/device.h"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 namespace {
 
 void check_arguments(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size) {
@@ -11,15 +11,18 @@ void check_arguments(const Resampling& how, const at::Tensor& input, c10::SymInt
   const auto is_side = [](const c10::SymInt& side) {
     return !known_below(side, 1) && !known_at_least(side, kSideLimit);
   };
-  TORCH_CHECK_VALUE(input.dim() == 4, how.op, ": ", how.input_name, " must be 4-D (",
-                    how.format.channels_first() ? "NCHW" : "NHWC", "), got shape ", shape);
-  TORCH_CHECK_VALUE(size.size() == 2 && std::ranges::all_of(size, is_side), how.op, ": ",
-                    how.size_name, " must be (height, width), each from 1 to ", kSideLimit - 1,
-                    ", got ", size);
-  TORCH_CHECK_VALUE(std::ranges::all_of(shape.slice(how.format.height, 2), is_side) &&
+  const char *input_name = how.input_name(how.adjoint), *size_name = how.size_name(how.adjoint);
+  TORCH_CHECK_VALUE(shape.size() == how.axes + 2, how.op, ": ", input_name, " must be ",
+                    how.axes + 2, "-D (", how.format.channels_first() ? "NCHW" : "NHWC",
+                    "), got shape ", shape);
+  TORCH_CHECK_VALUE(size.size() == how.axes && std::ranges::all_of(size, is_side), how.op, ": ",
+                    size_name, " must be ",
+                    how.axes == 2 ? "(height, width)" : "one number per side", ", each from 1 to ",
+                    kSideLimit - 1, ", got ", size);
+  TORCH_CHECK_VALUE(std::ranges::all_of(shape.slice(how.format.height, how.axes), is_side) &&
                         !known_below(shape[how.format.channels], 1),
-                    how.op, ": ", how.input_name, " must have channels, and a height and width ",
-                    "from 1 to ", kSideLimit - 1, ", got shape ", shape);
+                    how.op, ": ", input_name, " must have channels, and sides from 1 to ",
+                    kSideLimit - 1, ", got shape ", shape);
 }
 
 bool only_copies(const Resampling& how) { return how.filter == Filter::kNearest && !how.adjoint; }
@@ -27,7 +30,7 @@ bool only_copies(const Resampling& how) { return how.filter == Filter::kNearest 
 at::ScalarType result_type(const Resampling& how, at::ScalarType type) {
   if (only_copies(how)) return type;
   if (how.filter != Filter::kNearest && c10::isIntegralType(type, true)) return at::kFloat;
-  kernel_dtype(how.op, how.input_name, c10::toRealValueType(type));
+  kernel_dtype(how.op, how.input_name(how.adjoint), c10::toRealValueType(type));
   return type;
 }
 
@@ -37,23 +40,37 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
   const int64_t channels = input.size(how.format.channels);
   const int64_t outer = input.size(0) * (interleaved ? 1 : channels);
   const int64_t inner = interleaved ? channels : 1;
-  const auto axis = [&](int dim) {
+  std::array<Axis, 3> axes;
+  for (size_t index = 0; index < how.axes; ++index) {
+    const int64_t dim = how.format.height + index;
     const auto from = static_cast<int>(input.size(dim)), to = static_cast<int>(result.size(dim));
-    return Axis::between(how.adjoint ? to : from, how.adjoint ? from : to, how.filter,
-                         how.coordinates);
-  };
-  const Axis y = axis(how.format.height), x = axis(how.format.width());
+    axes[3 - how.axes + index] = how.axis(index, how.adjoint ? to : from, how.adjoint ? from : to);
+  }
+  auto& [z, y, x] = axes;
   if (only_copies(how)) {
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
-                                          inner * input.element_size(), y, x});
+                                          inner * input.element_size(), z, y, x});
+  }
+  TensorScratch scratch(input);
+  if (is_normalized(x.filter)) {
+    TotalWeights sums{y, x, c10::toRealValueType(result.scalar_type()) == at::kDouble, nullptr};
+    sums.totals = scratch.take<double>(sums.count());
+    launch(input.device(), sums);
+    y.totals = sums.totals;
+    x.totals = sums.totals + y.targets;
   }
   const Dtype dtype =
       input.scalar_type() == at::kByte
           ? Dtype::kUInt8
-          : kernel_dtype(how.op, how.input_name, c10::toRealValueType(input.scalar_type()));
-  launch(input.device(), Separable{input.const_data_ptr(), result.mutable_data_ptr(), dtype, outer,
-                                   input.is_complex() ? 2 * inner : inner, Band{y, how.adjoint},
-                                   Band{x, how.adjoint}});
+          : kernel_dtype(how.op, "input", c10::toRealValueType(input.scalar_type()));
+  launch(input.device(), Separable{input.const_data_ptr(),
+                                   result.mutable_data_ptr(),
+                                   dtype,
+                                   outer,
+                                   input.is_complex() ? 2 * inner : inner,
+                                   {z, how.adjoint},
+                                   {y, how.adjoint},
+                                   {x, how.adjoint}});
 }
 
 }  // namespace
@@ -75,4 +92,4 @@ at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntA
   return result.contiguous(kept);
 }
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

@@ -2,24 +2,34 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/FunctionRef.h>
 
 #include <string_view>
 
 #include "core/resize_axis.h"
 #include "ops/tensors.h"
 
-namespace torch_gradops::resize {
+namespace torch_gradops::resizing {
 
 struct Resampling {
-  // For messages: the operator and its names for the two arguments.
-  std::string_view op, input_name, size_name;
+  std::string_view op;
+  bool adjoint;  // the input is then a gradient, and the size the forward input's
   DataFormat format;
+  size_t axes;  // how many follow format.height: 1 to 3, but 2 for a normalised filter
   Filter filter;
-  Coordinates coordinates;
-  bool adjoint;  // `input` is then a gradient, and `size` the forward input's
+  // The forward map of the spatial axis `index`.
+  c10::function_ref<Axis(size_t index, int sources, int targets)> axis;
+
+  static const char* input_name(bool adjoint) { return adjoint ? "grad" : "input"; }
+  static const char* size_name(bool adjoint) { return adjoint ? "input_size" : "size"; }
+
+  // The start of an operator's schema.
+  static std::string first_arguments(bool adjoint) {
+    return c10::str("(Tensor ", input_name(adjoint), ", SymInt[] ", size_name(adjoint), ", ");
+  }
 };
 
 // Checks the arguments and returns the result, which on the meta device is only shaped.
 at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size);
 
-}  // namespace torch_gradops::resize
+}  // namespace torch_gradops::resizing

@@ -9,7 +9,7 @@
 namespace {
 
 using namespace torch_gradops;
-using namespace torch_gradops::resize;
+using namespace torch_gradops::resizing;
 
 int log_uniform(std::mt19937& random, double most) {
   return static_cast<int>(std::pow(most, std::uniform_real_distribution<>()(random)));
@@ -26,8 +26,22 @@ bool divider_is_exact(std::mt19937& random) {
 Axis random_axis(std::mt19937& random) {
   const double most = random() % 2 == 0 ? 100 : kSideLimit;
   const int sources = log_uniform(random, most), targets = log_uniform(random, most);
-  const auto filter = static_cast<Filter>(random() % 2);
-  return Axis::between(sources, targets, filter, static_cast<Coordinates>(random() % 3));
+  const auto filter = static_cast<Filter>(random() % (static_cast<int>(Filter::kLanczos5) + 1));
+  const auto coordinates =
+      filter <= Filter::kCubic ? static_cast<Coordinates>(random() % 3) : Coordinates::kHalfPixel;
+  Axis axis = Axis::between(sources, targets, filter, coordinates);
+  axis.antialias = filter >= Filter::kTriangle && random() % 2 == 0;
+  // PyTorch's scales: from a factor that the size rounds down, or from the corners.
+  const bool pytorch_has_it = filter <= Filter::kCubic || axis.antialias;
+  const auto variant = pytorch_has_it ? random() % 4 : 0;
+  if (variant == 1 && coordinates != Coordinates::kAlignCorners)
+    axis.scale = sources / (targets + 0.999);
+  if (variant == 2 && most == 100 && filter != Filter::kNearest &&
+      (axis.antialias || coordinates == Coordinates::kAlignCorners)) {
+    axis.scale = targets > 1 ? (sources - 1.0) / (targets - 1) : 0;
+  }
+  if (filter != Filter::kNearest && random() % 4 == 0) axis.precise_scale = axis.scale * (1 + 1e-8);
+  return axis;
 }
 
 bool reach_bounds_every_run(std::mt19937& random) {

@@ -1,4 +1,4 @@
-"""Results recorded from TensorFlow 2.19 by `record_tensorflow.py --seed 1`."""
+"""Results recorded from TensorFlow by the scripts here. `record_tensorflow.py` ran with seed 1."""
 
 import json
 from pathlib import Path

@@ -24,6 +24,25 @@ def axis_matrix(method, n, m, align_corners=False, half_pixel_centers=False):
     return torch.from_numpy(matrix)
 
 
+def lanczos3_matrix(n, m):
+    """Return TensorFlow's antialiased weights."""
+    scale = f32(1) / (f32(m) / f32(n))
+    centres = (np.arange(m, dtype=f32) + f32(0.5)) * scale
+    x = ((np.arange(n, dtype=f32) + f32(0.5) - centres[:, None]) * (1 / max(scale, f32(1)))).astype(
+        float
+    )
+    weights = np.sinc(x) * np.sinc(x / 3) * (abs(x) < 3)
+    return torch.from_numpy(weights / weights.sum(1, keepdims=True))
+
+
+def lanczos3(images, size):
+    return (
+        lanczos3_matrix(images.shape[2], size[0])
+        @ images
+        @ lanczos3_matrix(images.shape[3], size[1]).T
+    )
+
+
 def _apply(rows, columns, images, data_format):
     if data_format == "NHWC":
         return _apply(rows, columns, images.movedim(3, 1), "NCHW").movedim(1, 3)

@@ -1,6 +1,7 @@
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import torch_gradops as tg
@@ -46,7 +47,50 @@ def sample(op, *attributes):
     )
 
 
+class Lanczos(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = tg.nn.Resize(method="lanczos3", antialias=True)
+
+    def forward(self, x):
+        return self.layer(x, (x.shape[2] + 3, x.shape[3] - 2))
+
+
+class Interpolate(nn.Module):
+    def __init__(self, op):
+        super().__init__()
+        self.op = op
+
+
+class Bicubic(Interpolate):
+    def forward(self, x):
+        return self.op(x, scale_factor=1.5, mode="bicubic")
+
+
+class Trilinear(Interpolate):
+    def forward(self, x):
+        return self.op(x, [5, x.shape[3] - 1, 2 * x.shape[4]], mode="trilinear", align_corners=True)
+
+
+def planes(n, h, w):
+    return [torch.randn(n, 3, h, w)]
+
+
 SAMPLES = [
+    Sample(
+        "Resize",
+        Lanczos(),
+        lambda x: reference.lanczos3(x, (x.shape[2] + 3, x.shape[3] - 2)),
+        planes,
+    ),
+    Sample("interpolate-bicubic", Bicubic(tg.interpolate), Bicubic(F.interpolate), planes),
+    Sample(
+        "interpolate-trilinear",
+        Trilinear(tg.interpolate),
+        Trilinear(F.interpolate),
+        lambda n, h, w: [torch.randn(n, 2, 3, h, w)],
+        image_axes=((3, 4),),
+    ),
     sample(tg.resize_nearest_neighbor, False, False, "NCHW"),
     sample(tg.resize_nearest_neighbor, True, False, "NHWC"),
     sample(tg.resize_bilinear, False, True, "NCHW"),
@@ -75,7 +119,34 @@ def bad_calls(name, op):
         yield bad(f"shape{shape}", (tensor, "from 1 to", str(shape)), shape=shape)
 
 
+def bad_layer(label, words, make):
+    return BadCall(
+        f"resize-{label}",
+        lambda device: make()(torch.ones(1, 1, 2, 2, device=device)),
+        ValueError,
+        words,
+    )
+
+
 BAD_CALLS = [
+    bad_layer(
+        "method", ("resize", "method", "lanczos3", "cubic"), lambda: tg.nn.Resize((3, 3), "cubic")
+    ),
+    bad_layer("no size", ("Resize", "size", "neither"), tg.nn.Resize),
+    bad_layer(
+        "corners",
+        ("Resize", "align_corners", "bicubic"),
+        lambda: tg.nn.Resize((3, 3), "bicubic", align_corners=True),
+    ),
+    bad_layer(
+        "factor",
+        ("interpolate_grad", "scale_factor", "4 into 2", "0.01"),
+        lambda: (
+            lambda x: torch.ops.torch_gradops.interpolate_grad(
+                x, [4, 4], [0.01, 0.01], "bilinear", False, False
+            )
+        ),
+    ),
     *(
         call
         for op in OPS

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._lattice import refuse_onnx
 from .._thetas import Theta, split
 
 
@@ -105,6 +106,7 @@ class CrfRnn(nn.Module):
         }
 
     def forward(self, logits: Tensor, image: Tensor) -> Tensor:
+        refuse_onnx("CrfRnn")
         alpha, beta = _exp(self.log_alpha_scale), _exp(self.log_beta_scale)
         gamma = _exp(self.log_gamma_scale)
         spatial = torch.ops.torch_gradops.image_lattice(
@@ -152,6 +154,7 @@ class DenseCrfLoss(nn.Module):
 
     def forward(self, probabilities: Tensor, image: Tensor, mask: Tensor | None = None) -> Tensor:
         """Take probabilities from 0 to 1, and a mask of [N, H, W] or [N, 1, H, W]."""
+        refuse_onnx("DenseCrfLoss")
         masked, guide = torch.ops.torch_gradops.dense_crf_loss_inputs(
             probabilities, image, mask, self.scale_factor
         )

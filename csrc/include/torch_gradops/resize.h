@@ -27,6 +27,12 @@ TORCH_GRADOPS_API at::Tensor resize_bilinear(const at::Tensor& input, at::IntArr
                                              bool half_pixel_centers = false,
                                              std::string_view data_format = "NCHW");
 
+// tf.image.resize. Methods: "nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5",
+// "gaussian" and "mitchellcubic". All but the first give float32 for integer input.
+TORCH_GRADOPS_API at::Tensor resize(const at::Tensor& input, at::IntArrayRef size,
+                                    std::string_view method = "bilinear", bool antialias = false,
+                                    std::string_view data_format = "NCHW");
+
 // The adjoints: given the gradient of a resize's result, return that of its input.
 TORCH_GRADOPS_API at::Tensor resize_nearest_neighbor_grad(const at::Tensor& grad,
                                                           at::IntArrayRef input_size,
@@ -38,5 +44,9 @@ TORCH_GRADOPS_API at::Tensor resize_bilinear_grad(const at::Tensor& grad,
                                                   bool align_corners = false,
                                                   bool half_pixel_centers = false,
                                                   std::string_view data_format = "NCHW");
+TORCH_GRADOPS_API at::Tensor resize_grad(const at::Tensor& grad, at::IntArrayRef input_size,
+                                         std::string_view method = "bilinear",
+                                         bool antialias = false,
+                                         std::string_view data_format = "NCHW");
 
 }  // namespace torch_gradops

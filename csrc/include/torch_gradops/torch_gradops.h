@@ -3,7 +3,10 @@
 #pragma once
 
 #include "torch_gradops/build_info.h"
+#include "torch_gradops/conv.h"
 #include "torch_gradops/crf.h"
+#include "torch_gradops/interpolate.h"
 #include "torch_gradops/lattice.h"
+#include "torch_gradops/pool.h"
 #include "torch_gradops/resize.h"
 #include "torch_gradops/slice.h"

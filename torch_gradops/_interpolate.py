@@ -1,0 +1,59 @@
+"""A drop-in `torch.nn.functional.interpolate`."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ._library import ops
+from ._sizes import Floats, Ints, as_floats, as_ints, record, recording
+from ._vmap import fold_into_batch
+
+fold_into_batch(ops._interpolate.default)
+fold_into_batch(ops.interpolate_grad.default)
+
+
+def _sides(size: Ints | None, axes: int) -> list[int] | None:
+    if size is None:
+        return None
+    sides = as_ints(size, axes)
+    if not torch.jit.is_scripting():
+        for side in sides:
+            if not isinstance(side, (int, torch.SymInt)) and not hasattr(side, "__index__"):
+                raise TypeError(f"interpolate: size must be one or more integers, got {size!r}")
+    return sides
+
+
+def _has_kernel(input: Tensor, mode: str) -> bool:
+    if mode in ("nearest", "nearest-exact"):
+        return input.is_floating_point() or input.dtype == torch.uint8
+    return input.is_floating_point() and mode in (
+        "bilinear",
+        "bicubic",
+        "area",
+        "linear",
+        "trilinear",
+        "lanczos",
+    )
+
+
+def interpolate(
+    input: Tensor,
+    size: Ints | None = None,
+    scale_factor: Floats | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Do what `torch.nn.functional.interpolate` does, faster and with a repeatable gradient.
+
+    Blending uint8 images, other integer types and modes that PyTorch adds are passed on to it.
+    """
+    axes = input.dim() - 2
+    factors = None if scale_factor is None else as_floats(scale_factor, axes)
+    options = (mode, align_corners, recompute_scale_factor, antialias)
+    if not torch.jit.is_scripting() and recording():
+        return record(interpolate, input, size, factors, *options)
+    if _has_kernel(input, mode):
+        return torch.ops.torch_gradops.interpolate(input, _sides(size, axes), factors, *options)
+    return F.interpolate(input, _sides(size, axes), factors, *options)

@@ -175,7 +175,7 @@ struct Shares {
 };
 
 template <typename T, int kTaps, int kStep>
-__global__ void __launch_bounds__(kBlock, kTaps > 3 ? 3 : 4)
+__global__ void __launch_bounds__(kBlock, kTaps > 3 || kStep > 1 ? 3 : 4)
     sum_filter(const Bars job, const Shares shares, const Pieces pieces) {
   using Real = Accumulator<T>;
   const int lanes = shares.lanes.divisor(), workers = kBlock / lanes;

@@ -37,8 +37,11 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   if (backend == Backend::kBaseline) return true;
   // oneDNN pads a planar image's channels to whole vectors, but packs interleaved groups together.
   if (std::min(job.in_channels, job.out_channels) < 16) return interleaved;
-  // We need no copy for lopsided padding. That outweighs all else while the filter stays in cache.
-  return !(is_lopsided(job.y) || is_lopsided(job.x)) || job.filter_elements() > 1 << 20;
+  if (job.filter_elements() > 1 << 20) return true;  // ours need the filter in cache
+  // oneDNN reorders the large planar gradient of a strided layer, and copies for lopsided padding.
+  const bool strided = job.y.stride > 1 || job.x.stride > 1;
+  if (strided && !interleaved && job.pass == Pass::kInput) return false;
+  return !is_lopsided(job.y) && !is_lopsided(job.x);
 }
 
 Route fastest_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {

@@ -56,9 +56,14 @@ def transpose_cases(rng: Rng) -> Iterator[Case]:
         run = tf.function(keras_sized, jit_compile=True) if max(dilations) > 1 else keras_sized
         yield "conv2d_transpose", attrs, tensors(draw(rng, 1, 5, 2), [taps, taps + 1]), run
     for number in range(30):
-        padding, kernel, strides = ("SAME", "VALID")[number % 2], *(draw(rng, 1, 4, 2) for _ in "ks")
+        padding, kernel, strides = (
+            ("SAME", "VALID")[number % 2],
+            *(draw(rng, 1, 4, 2) for _ in "ks"),
+        )
         shape = [2, *(k + int(rng.integers(8)) for k in kernel), 2]
-        sides = tf.nn.conv2d(tf.zeros(shape), tf.zeros([*kernel, 2, 3]), strides, padding).shape[1:3]
+        sides = tf.nn.conv2d(tf.zeros(shape), tf.zeros([*kernel, 2, 3]), strides, padding).shape[
+            1:3
+        ]
         attrs = {"output_size": shape, "strides": strides, "padding": padding}
         yield (
             "conv2d_transpose",

@@ -14,7 +14,6 @@ from torch.profiler import ProfilerActivity, profile
 from .case import Op
 
 Task = Callable[[], object]
-ROUNDS = 5
 ROUND_SECONDS = 0.02
 
 
@@ -50,10 +49,10 @@ def _time_once(task: Task, device: torch.device) -> float:
     return begin.elapsed_time(end) / 1e3
 
 
-def median_times(tasks: Sequence[Task], device: torch.device) -> list[float]:
+def median_times(tasks: Sequence[Task], device: torch.device, rounds: int = 5) -> list[float]:
     """Time the tasks in turns, so that a busy spell of the machine slows all of them alike."""
     samples: list[list[float]] = [[] for _ in tasks]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for task, times in zip(tasks, samples, strict=True):
             task()
             deadline = time.perf_counter() + ROUND_SECONDS

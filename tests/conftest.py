@@ -1,5 +1,9 @@
 import pytest
 import torch
+import torch._inductor.config
+
+# A cached graph would keep the shapes that an earlier build of the library promised.
+torch._inductor.config.fx_graph_cache = False
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 

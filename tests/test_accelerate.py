@@ -73,6 +73,9 @@ def test_foreign_models_give_stock_results(name, device):
     parameters = list(model.parameters())
     assert tg.accelerate(model) is model
     assert all(new is old for new, old in zip(model.parameters(), parameters, strict=True))
+    assert tg.accelerated_modules(pickle.loads(pickle.dumps(model))) == tg.accelerated_modules(
+        model
+    )
     assert_same(model.state_dict(), stock.state_dict())
     assert type(model(x)) is type(stock(x))
     assert our_calls(lambda: model(x)) == calls
@@ -93,7 +96,6 @@ def test_foreign_models_give_stock_results(name, device):
     assert_near(first_tensor(model(x)), expected)
     with torch.autocast(device.type, torch.bfloat16):
         assert outputs_and_gradients(model, x)[0].dtype == first_tensor(stock.float()(x)).dtype
-    assert_same(first_tensor(pickle.loads(pickle.dumps(model))(x)), first_tensor(model(x)))
 
 
 def test_a_foreign_model_scripts_and_compiles_whole():

@@ -12,14 +12,18 @@ fold_into_batch(ops._interpolate.default)
 fold_into_batch(ops.interpolate_grad.default)
 
 
+def _check_integers(sides: list[int]) -> None:
+    for side in sides:
+        if not isinstance(side, (int, torch.SymInt)) and not hasattr(side, "__index__"):
+            raise TypeError(f"interpolate: size must be one or more integers, got {sides}")
+
+
 def _sides(size: Ints | None, axes: int) -> list[int] | None:
     if size is None:
         return None
     sides = as_ints(size, axes)
     if not torch.jit.is_scripting():
-        for side in sides:
-            if not isinstance(side, (int, torch.SymInt)) and not hasattr(side, "__index__"):
-                raise TypeError(f"interpolate: size must be one or more integers, got {size!r}")
+        _check_integers(sides)
     return sides
 
 

@@ -38,8 +38,8 @@ def _pair(value: Any) -> list[int]:
     return values * 2 if len(values) == 1 else values
 
 
-def _interpolate(input: Any, **options: Any) -> Tensor | None:
-    return interpolate(input, **options) if _is_ordinary(input) else None
+def _interpolate(input: Any, *args: Any, **kwargs: Any) -> Tensor | None:
+    return interpolate(input, *args, **kwargs) if _is_ordinary(input) else None
 
 
 def _conv2d(
@@ -85,6 +85,7 @@ class Router(TorchFunctionMode):
                 result = route(*args, **kwargs)
             except (ValueError, TypeError):
                 result = None  # past one of our limits, or a mistake that PyTorch will report
-            if result is not None:
+            # TensorFlow gives an empty image where PyTorch refuses a kernel as too large.
+            if result is not None and (torch.compiler.is_compiling() or 0 not in _shape(result)):
                 return result
         return func(*args, **kwargs)

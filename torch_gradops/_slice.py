@@ -10,13 +10,14 @@ from ._library import ops
 from ._sizes import as_ints, record, recording
 
 Vector = list[int] | Tensor
+_FAR = 2**62  # past any axis, and still an int64
 
 
 @torch.jit.unused
 def _check_tensors(op: str, names: tuple[str, ...], vectors: tuple[Any, ...]) -> None:
     first = None
     for name, vector in zip(names, vectors, strict=True):
-        if not isinstance(vector, Tensor):
+        if type(vector) is list or not isinstance(vector, Tensor):
             continue
         if vector.dtype not in (torch.int32, torch.int64):
             raise TypeError(f"{op}: {name} must be int32 or int64, got {vector.dtype}")
@@ -95,8 +96,8 @@ def strided_slice_grad(
 
 def _integer(value: Any) -> Any:
     """Return an index as an integer, or as the tensor or symbol that a tracer follows."""
-    if isinstance(value, int) and not isinstance(value, bool):
-        return value if torch.compiler.is_compiling() else max(-(2**62), min(value, 2**62))
+    if type(value) is int:
+        return value if torch.compiler.is_compiling() or -_FAR < value < _FAR else max(-_FAR, min(value, _FAR))
     if isinstance(value, torch.SymInt):
         return value
     if isinstance(value, Tensor):
@@ -144,7 +145,8 @@ class sliced:
                 shrink_axis_mask |= 1 << entry
                 begin[entry] = _integer(item)
         masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-        return strided_slice(self._input, begin, end, strides, *masks)
+        op = strided_slice if recording() else torch.ops.torch_gradops.strided_slice
+        return op(self._input, begin, end, strides, *masks)
 
 
 def _with_leading_axis(begin: Any, end: Any, strides: Any, *masks: Any) -> list[Any]:

@@ -63,6 +63,7 @@ struct Axis {
 
   template <typename Real>
   GRADOPS_HOST_DEVICE double total_weight(int target) const {
+    if (filter == Filter::kNearest) return 1;
     const Span span = taps(target);
     double total = 0;
     for (int source = span.first; source < span.end(); ++source)

@@ -100,7 +100,7 @@ void shuffle_rows(const Nearest& job, const PixelCopier& pixels) {
   const Plan shuffles({pattern.data(), lanes});
   for_each_row(job, Shuffle::kBytes < 32,
                [&, row_bytes](const std::byte* in, std::byte* out, int64_t room) {
-                 room >= Plan::kOverrun ? shuffles(in, out, row_bytes) : pixels(in, out);
+                 room >= Plan::kOverrun ? shuffles(in, out, row_bytes, /*ahead=*/1024) : pixels(in, out);
                });
 }
 

@@ -110,11 +110,13 @@ class ShufflePlan {
     }
   }
 
-  // Makes the first `bytes` of the pattern's output.
-  void operator()(const std::byte* in, std::byte* out, int64_t bytes) const {
+  // Makes the first `bytes` of the pattern's output, and prefetches the input `ahead` bytes on.
+  void operator()(const std::byte* in, std::byte* out, int64_t bytes, int64_t ahead) const {
     const Picks* picks = picks_.data();
     for (const Step* step = steps_.data(); step->to < bytes; ++step, ++picks) {
       prefetch_after(out + step->to);
+      prefetch_after(in + step->from, ahead);
+      if (Shuffle::kWindowBytes > 64) prefetch_after(in + step->from, ahead + 64);
       Shuffle::apply(in + step->from, picks->data(), out + step->to);
     }
   }

@@ -18,6 +18,7 @@ namespace {
 using namespace cpu;
 
 constexpr int kItemBytes = 64;
+constexpr int64_t kLeadBytes = 2048;
 constexpr int64_t kZero = INT64_MIN;  // the source of a place that gets zeros
 
 int64_t source_of(const Axis& axis, int64_t index) {
@@ -47,6 +48,10 @@ struct Layout {
       if (i < outer_rank) lines *= job.axes[i].size;
       if (i > outer_rank) item_spread += std::abs(reach);
     }
+    const int64_t line_bytes = line.count * std::abs(line.stride);
+    ahead = outer_rank > 0 && line_bytes <= 2 * kLeadBytes
+                ? job.axes[outer_rank - 1].stride * ceil_div<int64_t>(kLeadBytes, std::max<int64_t>(line_bytes, 64))
+                : line.stride < 0 ? -kLeadBytes : kLeadBytes;
   }
 
   int64_t item_bytes() const { return int64_t{item_elements} * element_bytes; }
@@ -57,6 +62,7 @@ struct Layout {
   int item_elements = 1;
   std::array<int64_t, kItemBytes> item{};  // each element's source
   int64_t item_spread = 0;                 // how far apart those are
+  int64_t ahead = 0;  // from a source to one that is needed soon
   int64_t lowest = 0, highest = 0;         // of all sources
 };
 
@@ -109,6 +115,18 @@ class LineCursor {
 
 GRADOPS_INLINE inline void clear(std::byte* from, std::byte* to) {
   if (from < to) std::memset(from, 0, to - from);
+}
+
+// The hardware cannot foresee the jump from one short line to the next, so this prefetches.
+GRADOPS_INLINE inline void copy(const std::byte* in, std::byte* out, int64_t bytes, int64_t ahead) {
+  constexpr int64_t kStep = 64;
+  if (bytes < kStep || bytes > 8 * kLeadBytes) return void(std::memcpy(out, in, bytes));
+  for (int64_t done = 0; done < bytes; done += kStep) {
+    const int64_t at = std::min(done, bytes - kStep);
+    prefetch_after(in + done, ahead);
+    prefetch_after(out + done);
+    std::memcpy(out + at, in + at, kStep);
+  }
 }
 
 // Writes `count` items and the gaps between them, element by element.
@@ -181,7 +199,7 @@ void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallb
   const Plan shuffles({pattern.data(), lanes});
   const int64_t margin = layout.item_spread + std::abs(stride) + Plan::kOverrun;
   const auto* input = static_cast<const std::byte*>(job.input);
-  const int64_t lowest = layout.lowest + margin, highest = layout.highest - margin;
+  const int64_t lowest = layout.lowest + margin, highest = layout.highest - margin, ahead = layout.ahead;
   for_each_line(
       job, layout, most,
       [=, &shuffles](const std::byte* in, std::byte* out, int64_t count, std::byte* out_end) {
@@ -189,7 +207,7 @@ void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallb
                       last = first + (count - 1) * stride;
         const bool inside = std::min(first, last) >= lowest && std::max(first, last) <= highest &&
                             out_end - out >= length + Plan::kOverrun;
-        inside ? shuffles(in, out, length) : fallback(in, out, count, out_end);
+        inside ? shuffles(in, out, length, ahead) : fallback(in, out, count, out_end);
       });
 }
 
@@ -202,8 +220,8 @@ void run(cpu::Target, const Place& job) {
   const int64_t bytes = layout.item_bytes();
   if (layout.item_elements == 1 && line.step == 1 && line.stride == bytes) {
     return for_each_line(job, layout, line.count,
-                         [bytes](const std::byte* in, std::byte* out, int64_t count, std::byte*) {
-                           std::memcpy(out, in, count * bytes);
+                         [bytes, ahead = layout.ahead](const std::byte* in, std::byte* out, int64_t count, std::byte*) {
+                           copy(in, out, count * bytes, ahead);
                          });
   }
   constexpr std::array kByLog2{move_items<1>, move_items<2>, move_items<4>, move_items<8>,

@@ -47,12 +47,14 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
     axes[3 - how.axes + index] = how.axis(index, how.adjoint ? to : from, how.adjoint ? from : to);
   }
   auto& [z, y, x] = axes;
+  // The kernels work along x, so a thin image is turned to lie that way.
+  for (int turn = 0; turn < 2 && x.sources == 1 && x.targets == 1; ++turn) x = std::exchange(y, std::exchange(z, Axis{}));
   if (only_copies(how)) {
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
                                           inner * input.element_size(), z, y, x});
   }
   TensorScratch scratch(input);
-  if (is_normalized(x.filter)) {
+  if (is_normalized(x.filter) || is_normalized(y.filter)) {
     TotalWeights sums{y, x, c10::toRealValueType(result.scalar_type()) == at::kDouble, nullptr};
     sums.totals = scratch.take<double>(sums.count());
     launch(input.device(), sums);

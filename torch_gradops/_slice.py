@@ -97,7 +97,11 @@ def strided_slice_grad(
 def _integer(value: Any) -> Any:
     """Return an index as an integer, or as the tensor or symbol that a tracer follows."""
     if type(value) is int:
-        return value if torch.compiler.is_compiling() or -_FAR < value < _FAR else max(-_FAR, min(value, _FAR))
+        return (
+            value
+            if torch.compiler.is_compiling() or -_FAR < value < _FAR
+            else max(-_FAR, min(value, _FAR))
+        )
     if isinstance(value, torch.SymInt):
         return value
     if isinstance(value, Tensor):

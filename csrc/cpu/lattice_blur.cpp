@@ -9,12 +9,8 @@ namespace {
 
 using namespace cpu;
 
-constexpr int64_t kAhead = 16;
-
-template <typename Piece>
-GRADOPS_INLINE inline void prefetch_row(const typename Piece::Real* row, int64_t pitch) {
-  for (int64_t c = 0; c < pitch; c += 16) prefetch_after(row + c, 0);
-}
+// How many rows to ask for in advance: enough to cover a trip to memory.
+int64_t rows_ahead(int64_t pitch) { return std::max<int64_t>(1024 / (pitch + 8), 4); }
 
 template <typename Piece, typename Real = typename Piece::Real>
 GRADOPS_INLINE inline Piece blurred(const Piece& back, const Piece& here, const Piece& on,
@@ -26,6 +22,7 @@ template <typename Piece, typename Real = typename Piece::Real>
 void blur_vertices(const Blur& job, const Real* gains, int64_t begin, int64_t end) {
   const Graph graph = job.graph;
   const int64_t pitch = Piece::pitch(job.shape.pitch());
+  const int64_t ahead = rows_ahead(pitch);
   const int* neighbors = graph.neighbors + job.axis * graph.axis_stride;
   const Real* in = static_cast<const Real*>(job.input);
   Real* out = static_cast<Real*>(job.output);
@@ -33,8 +30,11 @@ void blur_vertices(const Blur& job, const Real* gains, int64_t begin, int64_t en
     return in + graph.row_of(neighbors[2 * vertex + side]) * pitch;
   };
   for (int64_t vertex = begin; vertex < end; ++vertex) {
-    prefetch_row<Piece>(neighbor(std::min(vertex + kAhead, end - 1), 0), pitch);
-    prefetch_row<Piece>(neighbor(std::min(vertex + kAhead, end - 1), 1), pitch);
+    prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 0), pitch);
+    prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 1), pitch);
+    prefetch_after(neighbors + 2 * vertex);
+    prefetch_after(in + vertex * pitch);
+    prefetch_after(out + vertex * pitch);
     const Real *back = neighbor(vertex, 0), *on = neighbor(vertex, 1);
     for (int64_t c = 0, at = vertex * pitch; c < pitch; c += Piece::kWidth) {
       blurred(Piece::load(back + c), Piece::load(in + at + c), Piece::load(on + c), gains + c)
@@ -48,7 +48,7 @@ template <typename Piece, typename Real = typename Piece::Real>
 void blur_chains(const Blur& job, const Real* gains, int64_t begin, int64_t end) {
   const int64_t pitch = Piece::pitch(job.shape.pitch()), zero_row = job.graph.count;
   const int* list = job.chains + job.axis * chain_room(zero_row) + 1;
-  const int64_t length = list[-1];
+  const int64_t length = list[-1], ahead = rows_ahead(pitch);
   while (list[begin] != zero_row) ++begin;
   while (list[end] != zero_row) ++end;
   Real* rows = static_cast<Real*>(job.output);
@@ -57,7 +57,7 @@ void blur_chains(const Blur& job, const Real* gains, int64_t begin, int64_t end)
   Real *back = spare.data(), *discarded = back + pitch;
   std::fill_n(back, pitch, Real{0});
   for (int64_t at = begin + 1; at < end; ++at) {
-    prefetch_row<Piece>(rows + list[std::min(at + kAhead, length - 1)] * pitch, pitch);
+    prefetch_row(rows + list[std::min(at + ahead, length - 1)] * pitch, pitch);
     const Real *here = rows + list[at] * pitch, *on = rows + list[at + 1] * pitch;
     Real* const targets[] = {rows + list[at] * pitch, discarded};
     Real* out = targets[list[at] == zero_row];

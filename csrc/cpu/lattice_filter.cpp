@@ -15,6 +15,10 @@ namespace {
 
 using namespace cpu;
 
+// From one part of a point's row to the next, in a tile.
+template <typename Piece>
+constexpr int kSpacing = Piece::kPartLanes * kLanes<typename Piece::Real>;
+
 int total_corners(const Terms& terms) {
   int total = 0;
   for (int i = 0; i < terms.count; ++i) total += terms.of[i].graph.corners;
@@ -37,30 +41,40 @@ class Taps {
   Taps(const Shape& shape, const Terms& terms)
       : shape_(shape), terms_(terms), corners_(total_corners(terms)) {}
 
-  // Corners are numbered through all terms.
-  std::span<const Corner> load(const Tiles<Real>& run, Streams& streams, int begin, int end) {
-    const int64_t pitch = shape_.pitch();
+  // share(corners) picks a range of each term's corners.
+  template <typename Share>
+  std::span<const Corner> load(const Tiles<Real>& run, Streams& streams, const Share& share) {
+    constexpr int64_t kCacheBytes = 1 << 20;
+    const int64_t pitch = shape_.pitch(), row_bytes = pitch * sizeof(Real);
     const int count = run.count();
-    for (int index = begin; index < end; ++index) {
-      const bool second = index >= terms_.of[0].graph.corners;
-      const Term term = terms_.of[second];
-      const int corner = second ? index - terms_.of[0].graph.corners : index;
-      const int64_t entry =
-          (run.image() * term.graph.corners + corner) * shape_.points + run.first();
-      Corner& to = corners_[index - begin];
-      for (int i = 0; i < count; ++i) {
-        to.rows[i] = static_cast<Real*>(term.rows) +
-                     term.graph.row_of(term.graph.vertices[entry + i]) * pitch;
+    size_t loaded = 0;
+    for (int index = 0; index < terms_.count; ++index) {
+      const Term term = terms_.of[index];
+      const bool scattered = term.graph.corners > 3;  // a spatial lattice is read in order
+      const auto [begin, end] = share(term.graph.corners);
+      for (int corner = begin; corner < end; ++corner) {
+        const int64_t entry =
+            (run.image() * term.graph.corners + corner) * shape_.points + run.first();
+        Corner& to = corners_[loaded++];
+        for (int i = 0; i < count; ++i) {
+          to.rows[i] = static_cast<Real*>(term.rows) +
+                       term.graph.row_of(term.graph.vertices[entry + i]) * pitch;
+        }
+        // Asked for all at once, the misses overlap. Longer rows would push each other out.
+        if (row_bytes <= 128 && term.graph.count * row_bytes > kCacheBytes * shape_.batch &&
+            scattered) {
+          for (int i = 0; i < count; ++i) prefetch_row(to.rows[i], pitch);
+        }
+        to.weights = static_cast<const Real*>(term.weights) + entry;
+        streams.add(term.graph.vertices + entry);
+        streams.add(to.weights);
       }
-      to.weights = static_cast<const Real*>(term.weights) + entry;
-      streams.add(term.graph.vertices + entry);
-      streams.add(to.weights);
     }
-    return {corners_.data(), static_cast<size_t>(end - begin)};
+    return {corners_.data(), loaded};
   }
 
   std::span<const Corner> load(const Tiles<Real>& run, Streams& streams) {
-    return load(run, streams, 0, total_corners(terms_));
+    return load(run, streams, [](int corners) { return std::pair(0, corners); });
   }
 
  private:
@@ -90,34 +104,47 @@ template <typename Piece, typename Real = typename Piece::Real>
 void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real>>& held,
              int64_t begin, int64_t end, int64_t thread, int64_t threads) {
   const auto run = [&](int64_t index) -> const Tiles<Real>& { return held[index % held.size()]; };
-  const int64_t corners = total_corners(terms), pitch = shape.pitch();
-  const int64_t first_image = run(begin).image(),
-                parts = (run(end - 1).image() - first_image + 1) * corners;
+  const int64_t pitch = shape.pitch(), first_image = run(begin).image();
+  const int64_t images = run(end - 1).image() - first_image + 1;
   Taps<Real> taps(shape, terms);
   for (int64_t index = begin; index < end; ++index) {
     const Tiles<Real>& tiles = run(index);
-    const auto bound = [&](int64_t share) {
-      return static_cast<int>(std::clamp<int64_t>(
-          parts * share / threads - (tiles.image() - first_image) * corners, 0, corners));
-    };
-    if (bound(thread) == bound(thread + 1)) continue;
     Streams streams;
-    const auto mine = taps.load(tiles, streams, bound(thread), bound(thread + 1));
+    const auto mine = taps.load(tiles, streams, [&](int corners) {
+      const auto bound = [&](int64_t share) {
+        const int64_t part =
+            images * corners * share / threads - (tiles.image() - first_image) * corners;
+        return static_cast<int>(std::clamp<int64_t>(part, 0, corners));
+      };
+      return std::pair(bound(thread), bound(thread + 1));
+    });
+    if (mine.empty()) continue;
     const uintptr_t to_next_run =
         reinterpret_cast<uintptr_t>(run(std::min(index + 1, end - 1)).tile(0)) -
         reinterpret_cast<uintptr_t>(tiles.tile(0));
-    tiles.template for_each_row<Piece>(streams, [=](int point, const Real* row) GRADOPS_INLINE {
-      for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-        const Real* from = row + c * kLanes<Real>;
-        const Piece value = Piece::load(from, Piece::kPartLanes * kLanes<Real>);
-        for (int i = 0; i < Piece::kParts; ++i)
-          prefetch_after(from + i * Piece::kPartLanes * kLanes<Real>, to_next_run);
-        for (const auto& corner : mine) {
-          Real* vertex = corner.rows[point] + c;
-          (Piece::load(vertex) + value * corner.weights[point]).store(vertex);
-        }
-      }
-    });
+    tiles.template for_each_row<Piece, Piece::kGroup>(
+        streams, [=]<int kCount>(int point, const Real* row, std::integral_constant<int, kCount>)
+                     GRADOPS_INLINE {
+                       for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+                         const Real* from = row + c * kLanes<Real>;
+                         std::array<Piece, kCount> values;
+                         GRADOPS_UNROLL
+                         for (int i = 0; i < kCount; ++i)
+                           values[i] = Piece::load(from + i * Piece::kPartLanes, kSpacing<Piece>);
+                         for (int part = 0; part < Piece::kParts; ++part) {
+                           for (int at = 0; at < kCount * Piece::kPartLanes; at += 16)
+                             prefetch_after(from + part * kSpacing<Piece> + at, to_next_run);
+                         }
+                         for (const auto& corner : mine) {
+                           const Real* weights = corner.weights + point;
+                           GRADOPS_UNROLL
+                           for (int i = 0; i < kCount; ++i) {
+                             Real* vertex = corner.rows[point + i] + c;
+                             (Piece::load(vertex) + values[i] * weights[i]).store(vertex);
+                           }
+                         }
+                       }
+                     });
   }
 }
 
@@ -201,14 +228,22 @@ struct Slicer {
     Streams streams;
     const auto corners = taps.load(tiles, streams);
     if (tiles.count() % kLanes<Real> != 0) tiles.clear();  // spare lanes must not slow the softmax
-    tiles.template for_each_row<Piece>(streams, [=](int point, Real* row) GRADOPS_INLINE {
-      for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-        Piece sum{};
-        for (const auto& corner : corners)
-          sum = sum + Piece::load(corner.rows[point] + c) * corner.weights[point];
-        sum.store(row + c * kLanes<Real>, Piece::kPartLanes * kLanes<Real>);
-      }
-    });
+    tiles.template for_each_row<Piece, Piece::kGroup>(
+        streams,
+        [=]<int kCount>(int point, Real* row, std::integral_constant<int, kCount>) GRADOPS_INLINE {
+          for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+            std::array<Piece, kCount> sums{};
+            for (const auto& corner : corners) {
+              const Real* weights = corner.weights + point;
+              GRADOPS_UNROLL
+              for (int i = 0; i < kCount; ++i)
+                sums[i] = sums[i] + Piece::load(corner.rows[point + i] + c) * weights[i];
+            }
+            GRADOPS_UNROLL
+            for (int i = 0; i < kCount; ++i)
+              sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
+          }
+        });
     if (job.output.data != nullptr && !job.output.planar())
       return tiles.template store_rows<Piece>(job.output);
     tiles.template turn<Piece::kPartLanes, false>();
@@ -244,19 +279,19 @@ struct Correlator {
     tiles.template load_rows<Piece>(job.values);
     Real* const run = static_cast<Real*>(job.term.weights) +
                       tiles.image() * job.term.graph.corners * points + tiles.first();
-    tiles.template for_each_row<Piece>(streams, [=](int point, const Real* row) GRADOPS_INLINE {
-      Real* out = run + point;
-      for (const auto& corner : corners) {
-        Piece products{};
-        for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-          products =
-              products + Piece::load(corner.rows[point] + c) *
-                             Piece::load(row + c * kLanes<Real>, Piece::kPartLanes * kLanes<Real>);
-        }
-        *out = accumulate ? *out + products.sum() : products.sum();
-        out += points;
-      }
-    });
+    tiles.template for_each_row<Piece>(
+        streams, [=](int point, const Real* row, auto) GRADOPS_INLINE {
+          Real* out = run + point;
+          for (const auto& corner : corners) {
+            Piece products{};
+            for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+              products = products + Piece::load(corner.rows[point] + c) *
+                                        Piece::load(row + c * kLanes<Real>, kSpacing<Piece>);
+            }
+            *out = accumulate ? *out + products.sum() : products.sum();
+            out += points;
+          }
+        });
   }
 
   const Correlate& job;

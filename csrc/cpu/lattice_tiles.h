@@ -18,6 +18,11 @@ struct RowPiece {
   static constexpr int kWidth = kWidthValue;
   static constexpr int kPartLanes = std::min(kWidth & -kWidth, kLanes<Real>);
   static constexpr int kParts = kWidth / kPartLanes;
+  // How many points are worked on together, which spreads the cost of a loop over corners.
+  static constexpr int kGroup = std::min(kParts == 1           ? 8
+                                         : kLanes<float> == 16 ? 4
+                                                               : 2,
+                                         kLanes<Real>);
   using Part = Native<Real, kPartLanes>;
 
   // A constant where the piece is the whole row, which removes the loops over pieces.
@@ -89,6 +94,11 @@ void with_row_piece(const lattice::Shape& shape, const Body& body) {
   return body(std::type_identity<RowPiece<float, 8, false>>{});
 }
 
+template <typename Real>
+GRADOPS_INLINE inline void prefetch_row(const Real* row, int64_t pitch) {
+  for (int64_t c = 0; c < pitch; c += 16) prefetch_after(row + c, 0);
+}
+
 inline int64_t runs_per_image(const lattice::Shape& shape) {
   return ceil_div<int64_t>(shape.points, kRunPoints);
 }
@@ -145,16 +155,21 @@ class Tiles {
   Real* tile(int index) const { return data_.data() + index * stride_; }
   Real* spare(int index) const { return tile(index + 1) - kPoints; }
 
-  // Calls visit(point, row) in order. Channel c of the row, a multiple of the part's lanes, is at
-  // row + c * kPoints.
-  template <typename Piece, typename Visit>
+  // Calls visit(point, row, count) for groups of consecutive points, in order. `count` is a
+  // constant: kGroup, or 1 at the end. Channel c of point + i, for c a multiple of the part's
+  // lanes, is at row + c * kPoints + i * Piece::kPartLanes.
+  template <typename Piece, int kGroup = 1, typename Visit>
   GRADOPS_INLINE void for_each_row(const Streams& streams, const Visit& visit) const {
     for (int first = 0, count = count_; first < count; first += kPoints) {
       Real* row = tile(first / kPoints);
       streams.prefetch(first);
-      for (int point = first, end = std::min(first + kPoints, count); point < end; ++point) {
-        visit(point, row);
-        row += Piece::kPartLanes;
+      int point = first;
+      const int end = std::min(first + kPoints, count);
+      for (; point + kGroup <= end; point += kGroup, row += kGroup * Piece::kPartLanes) {
+        visit(point, row, std::integral_constant<int, kGroup>{});
+      }
+      for (; kGroup > 1 && point < end; ++point, row += Piece::kPartLanes) {
+        visit(point, row, std::integral_constant<int, 1>{});
       }
     }
   }
@@ -235,7 +250,7 @@ class Tiles {
   GRADOPS_INLINE void for_each_part(const lattice::Field& field, const Visit& visit) const {
     const int64_t pitch = shape_.pitch(), channels = shape_.channels, step = field.point_stride;
     Real* memory = field.at<Real>(image_, 0, first_);
-    for_each_row<Piece>(Streams(), [&](int point, Real* row) GRADOPS_INLINE {
+    for_each_row<Piece>(Streams(), [&](int point, Real* row, auto) GRADOPS_INLINE {
       for (int64_t c = 0; c < pitch; c += Piece::kPartLanes) {
         visit(row + c * kPoints, memory + point * step + std::min(c, channels),
               static_cast<int>(std::clamp<int64_t>(channels - c, 0, Piece::kPartLanes)));

@@ -98,10 +98,10 @@ void shuffle_rows(const Nearest& job, const PixelCopier& pixels) {
     for (int i = 0; i < per_pixel; ++i) pattern[lanes++] = pixels.source(x) * per_pixel + i;
   }
   const Plan shuffles({pattern.data(), lanes});
-  for_each_row(job, Shuffle::kBytes < 32,
-               [&, row_bytes](const std::byte* in, std::byte* out, int64_t room) {
-                 room >= Plan::kOverrun ? shuffles(in, out, row_bytes, /*ahead=*/1024) : pixels(in, out);
-               });
+  for_each_row(
+      job, Shuffle::kBytes < 32, [&, row_bytes](const std::byte* in, std::byte* out, int64_t room) {
+        room >= Plan::kOverrun ? shuffles(in, out, row_bytes, /*ahead=*/1024) : pixels(in, out);
+      });
 }
 
 }  // namespace

@@ -50,8 +50,10 @@ struct Layout {
     }
     const int64_t line_bytes = line.count * std::abs(line.stride);
     ahead = outer_rank > 0 && line_bytes <= 2 * kLeadBytes
-                ? job.axes[outer_rank - 1].stride * ceil_div<int64_t>(kLeadBytes, std::max<int64_t>(line_bytes, 64))
-                : line.stride < 0 ? -kLeadBytes : kLeadBytes;
+                ? job.axes[outer_rank - 1].stride *
+                      ceil_div<int64_t>(kLeadBytes, std::max<int64_t>(line_bytes, 64))
+            : line.stride < 0 ? -kLeadBytes
+                              : kLeadBytes;
   }
 
   int64_t item_bytes() const { return int64_t{item_elements} * element_bytes; }
@@ -62,7 +64,7 @@ struct Layout {
   int item_elements = 1;
   std::array<int64_t, kItemBytes> item{};  // each element's source
   int64_t item_spread = 0;                 // how far apart those are
-  int64_t ahead = 0;  // from a source to one that is needed soon
+  int64_t ahead = 0;                       // from a source to one that is needed soon
   int64_t lowest = 0, highest = 0;         // of all sources
 };
 
@@ -199,7 +201,8 @@ void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallb
   const Plan shuffles({pattern.data(), lanes});
   const int64_t margin = layout.item_spread + std::abs(stride) + Plan::kOverrun;
   const auto* input = static_cast<const std::byte*>(job.input);
-  const int64_t lowest = layout.lowest + margin, highest = layout.highest - margin, ahead = layout.ahead;
+  const int64_t lowest = layout.lowest + margin, highest = layout.highest - margin,
+                ahead = layout.ahead;
   for_each_line(
       job, layout, most,
       [=, &shuffles](const std::byte* in, std::byte* out, int64_t count, std::byte* out_end) {
@@ -219,10 +222,10 @@ void run(cpu::Target, const Place& job) {
   const Axis& line = layout.line;
   const int64_t bytes = layout.item_bytes();
   if (layout.item_elements == 1 && line.step == 1 && line.stride == bytes) {
-    return for_each_line(job, layout, line.count,
-                         [bytes, ahead = layout.ahead](const std::byte* in, std::byte* out, int64_t count, std::byte*) {
-                           copy(in, out, count * bytes, ahead);
-                         });
+    return for_each_line(
+        job, layout, line.count,
+        [bytes, ahead = layout.ahead](const std::byte* in, std::byte* out, int64_t count,
+                                      std::byte*) { copy(in, out, count * bytes, ahead); });
   }
   constexpr std::array kByLog2{move_items<1>, move_items<2>, move_items<4>, move_items<8>,
                                move_items<16>};

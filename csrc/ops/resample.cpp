@@ -48,7 +48,8 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
   }
   auto& [z, y, x] = axes;
   // The kernels work along x, so a thin image is turned to lie that way.
-  for (int turn = 0; turn < 2 && x.sources == 1 && x.targets == 1; ++turn) x = std::exchange(y, std::exchange(z, Axis{}));
+  for (int turn = 0; turn < 2 && x.sources == 1 && x.targets == 1; ++turn)
+    x = std::exchange(y, std::exchange(z, Axis{}));
   if (only_copies(how)) {
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
                                           inner * input.element_size(), z, y, x});

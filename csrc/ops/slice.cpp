@@ -137,10 +137,13 @@ struct Gradient : Linear<Gradient> {
 Tensors Forward::backward(const at::Tensor& grad, Wanted, Vector shape, Vector begin, Vector end,
                           Vector strides, at::IntArrayRef options) {
   const auto format = static_cast<at::MemoryFormat>(options[5]);
-  const auto known_same = [](const c10::SymInt& a, const c10::SymInt& b) { return a.maybe_as_int() && a.maybe_as_int() == b.maybe_as_int(); };
+  const auto known_same = [](const c10::SymInt& a, const c10::SymInt& b) {
+    return a.maybe_as_int() && a.maybe_as_int() == b.maybe_as_int();
+  };
   // A slice that takes everything, in order, is only a copy.
   if (std::ranges::equal(shape, grad.sym_sizes(), known_same) && (options[3] | options[4]) == 0 &&
-      std::ranges::all_of(strides, [](const c10::SymInt& step) { return known_at_least(step, 1); })) {
+      std::ranges::all_of(strides,
+                          [](const c10::SymInt& step) { return known_at_least(step, 1); })) {
     return {grad.contiguous(format)};
   }
   return {call<Gradient>(grad, shape, begin, end, strides, options[0], options[1], options[2],

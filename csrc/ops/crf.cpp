@@ -146,7 +146,7 @@ struct LossInputs {
       shape[channel_axis] = 1;
       const at::Tensor full =
           mask->dim() + 1 == probabilities.dim() ? mask->unsqueeze(channel_axis) : *mask;
-      TORCH_CHECK_VALUE(full.sym_sizes() == shape && full.device() == given.device(), kOp,
+      TORCH_CHECK_VALUE(full.sym_sizes().equals(shape) && full.device() == given.device(), kOp,
                         ": mask must have shape ", c10::SymIntArrayRef(shape),
                         ", with or without its channel axis, on ", given.device(), ", got ",
                         mask->sym_sizes(), " on ", mask->device());

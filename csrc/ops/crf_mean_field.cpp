@@ -115,7 +115,7 @@ struct MeanFieldGrad {
     const at::Tensor& logits = inputs[0];
     for (const auto& [given, shape] : {std::pair(&grad, c10::SymDimVector(logits.sym_sizes())),
                                        std::pair(&history, loop.history_shape())}) {
-      TORCH_CHECK_VALUE(given->sym_sizes() == shape && given->dtype() == logits.dtype() &&
+      TORCH_CHECK_VALUE(given->sym_sizes().equals(shape) && given->dtype() == logits.dtype() &&
                             given->device() == logits.device(),
                         "mean_field: grad and history must match the forward call's, got ",
                         given->dtype(), given->sym_sizes());

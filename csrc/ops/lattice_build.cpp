@@ -94,7 +94,7 @@ static at::Tensor weigh(const at::Tensor& input, const at::Tensor& features, Wei
   check_real_features(features);
   const bool gradient = mode == Weigh::Mode::kGradient;
   const auto shape = shape_with(features, features.sym_size(1) + (gradient ? 1 : 0));
-  TORCH_CHECK_VALUE(input.sym_sizes() == shape && input.dtype() == features.dtype() &&
+  TORCH_CHECK_VALUE(input.sym_sizes().equals(shape) && input.dtype() == features.dtype() &&
                         input.device() == features.device(),
                     kBuild, ": a derivative must be ", features.dtype(), c10::SymIntArrayRef(shape),
                     " on ", features.device(), ", got ", input.dtype(), input.sym_sizes(), " on ",

@@ -9,10 +9,6 @@ from ._sizes import Ints, as_ints, exporting_onnx, record, recording
 _conv_vmap.register()
 
 
-def _amounts(explicit_paddings: list[int] | None) -> list[int]:
-    return explicit_paddings if explicit_paddings is not None else torch.jit.annotate(list[int], [])
-
-
 def conv2d(
     input: Tensor,
     filter: Tensor,
@@ -40,7 +36,7 @@ def conv2d(
         filter_format: "OIHW" as in PyTorch, or "HWIO" as in TensorFlow.
         use_cudnn_on_gpu: False keeps the work from cuDNN and oneDNN, so it is always repeatable.
     """
-    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     if not torch.jit.is_scripting() and exporting_onnx():
         return record(conv2d, input, filter, bias, *steps, *rest)
@@ -63,7 +59,7 @@ def conv2d_backprop_input(
 
     `input_sizes` is the input's shape. Without groups, (height, width) is enough.
     """
-    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     if not torch.jit.is_scripting() and recording():
         return record(conv2d_backprop_input, input_sizes, filter, out_backprop, *steps, *rest)
@@ -85,7 +81,7 @@ def conv2d_backprop_filter(
     use_cudnn_on_gpu: bool = True,
 ) -> Tensor:
     """Return the gradient of `conv2d`'s filter, whose shape is `filter_sizes`."""
-    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     if not torch.jit.is_scripting() and recording():
         return record(conv2d_backprop_filter, input, filter_sizes, out_backprop, *steps, *rest)
@@ -109,7 +105,7 @@ def depthwise_conv2d(
     The filter is [height, width, channels, multiplier], and output channel `c * multiplier + q`
     comes from input channel `c`. The other arguments are those of `conv2d`.
     """
-    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     if not torch.jit.is_scripting() and exporting_onnx():
         return record(depthwise_conv2d, input, filter, bias, *steps, data_format)
     return torch.ops.torch_gradops.depthwise_conv2d(input, filter, bias, *steps, data_format)
@@ -134,7 +130,7 @@ def conv2d_transpose(
     `output_size` is (height, width), or the result's whole shape, which a grouped layer needs. As
     in Keras, a side defaults to `side * stride`, plus `max(window - stride, 0)` for "VALID".
     """
-    steps = (as_ints(strides), padding, _amounts(explicit_paddings), as_ints(dilations))
+    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     if not torch.jit.is_scripting() and recording():
         return record(conv2d_transpose, input, filter, bias, output_size, *steps, *rest)

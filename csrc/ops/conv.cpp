@@ -13,9 +13,9 @@
 #include "ops/operator.h"
 
 // The trailing parameters of every operator here.
-#define GRADOPS_CONV_PARAMETERS                                                                \
-  at::IntArrayRef strides, std::string_view padding, at::IntArrayRef explicit_paddings,        \
-      at::IntArrayRef dilations, std::string_view data_format, std::string_view filter_format, \
+#define GRADOPS_CONV_PARAMETERS                                                                 \
+  at::IntArrayRef strides, std::string_view padding, at::OptionalIntArrayRef explicit_paddings, \
+      at::IntArrayRef dilations, std::string_view data_format, std::string_view filter_format,  \
       bool use_cudnn_on_gpu
 #define GRADOPS_CONV_ARGUMENTS \
   strides, padding, explicit_paddings, dilations, data_format, filter_format, use_cudnn_on_gpu
@@ -195,7 +195,7 @@ struct DepthwiseConv2d {
 
   static Tensor compute(const Tensor& input, const Tensor& filter, const Bias& bias,
                         at::IntArrayRef strides, std::string_view padding,
-                        at::IntArrayRef explicit_paddings, at::IntArrayRef dilations,
+                        at::OptionalIntArrayRef explicit_paddings, at::IntArrayRef dilations,
                         std::string_view data_format) {
     constexpr Names kNames{kName, "input", "filter", "the result"};
     const Attributes attributes = Attributes::parse(kName, strides, padding, explicit_paddings,
@@ -263,8 +263,10 @@ Tensor call_with(const Conv2dOptions& options, const Operands&... operands) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
+  // explicit_paddings is optional, as PyTorch 2.11's AOTInductor cannot pass an empty list.
   const std::string sliding =
-      "int[] strides=[1], str padding=\"VALID\", int[] explicit_paddings=[], int[] dilations=[1], "
+      "int[] strides=[1], str padding=\"VALID\", int[]? explicit_paddings=None, int[] "
+      "dilations=[1], "
       "str data_format=\"NCHW\"";
   const std::string rest =
       sliding + ", str filter_format=\"OIHW\", bool use_cudnn_on_gpu=True) -> Tensor";

@@ -38,12 +38,13 @@ c10::SymInt keras_side(const Attributes& attributes, int axis, const c10::SymInt
 }  // namespace
 
 Attributes Attributes::parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                             at::IntArrayRef explicit_paddings, at::IntArrayRef dilations,
+                             at::OptionalIntArrayRef explicit_paddings, at::IntArrayRef dilations,
                              std::string_view data_format, std::string_view filter_format,
                              bool use_cudnn_on_gpu) {
   TORCH_CHECK_VALUE(filter_format == "OIHW" || filter_format == "HWIO", op,
                     ": filter_format must be \"OIHW\" or \"HWIO\", got \"", filter_format, "\"");
-  return {Sliding::parse(op, strides, padding, explicit_paddings, dilations, data_format),
+  return {Sliding::parse(op, strides, padding, explicit_paddings.value_or(at::IntArrayRef()),
+                         dilations, data_format),
           filter_format == "HWIO", use_cudnn_on_gpu};
 }
 

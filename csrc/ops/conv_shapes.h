@@ -22,7 +22,7 @@ struct Attributes : Sliding {
   bool use_vendor;
 
   static Attributes parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                          at::IntArrayRef explicit_paddings, at::IntArrayRef dilations,
+                          at::OptionalIntArrayRef explicit_paddings, at::IntArrayRef dilations,
                           std::string_view data_format, std::string_view filter_format,
                           bool use_cudnn_on_gpu);
 

@@ -132,7 +132,8 @@ struct Axis {
       return between_sources(below - 1, below + 2);
     }
     if (filter == Filter::kBins) {
-      const int64_t start = int64_t{target} * sources;
+      // Exact, as the products stay below 2^48, and far quicker than dividing integers.
+      const double start = static_cast<double>(target) * sources;
       return between_sources(start / targets, (start + sources - 1) / targets);
     }
     if (filter == Filter::kCoverage) {

@@ -199,19 +199,31 @@ class Builder {
     set.expect(static_cast<int>(points_));
     for (int64_t first = 0; first < points_; first += kBatch) {
       const int count = static_cast<int>(std::min<int64_t>(kBatch, points_ - first));
-      std::array<uint64_t, kBatch + kAhead> codes{};
+      std::array<uint64_t, kBatch> codes{};
       for (int j = 0; j < d_; ++j) {
         const int* plane = cells + j * points_ + first;
         const uint64_t factor = code_.factors[j];
+        for (int i = 0; i < kBatch; i += 16) prefetch_after(plane + i, kBatch * sizeof(int));
         for (int i = 0; i < count; ++i) codes[i] += factor * key_coordinate(plane[i], corner);
       }
-      for (int i = 0; i < count; ++i) {
-        const int point = static_cast<int>(first) + i;
-        set.prefetch(codes[i + kAhead]);
-        vertices[point] = set.insert(codes[i], point, [&](int other) {
+      // Neighbouring points mostly share a vertex, so only the head of each run is looked up. No
+      // branch decides that, as it would be mispredicted at every run's end.
+      std::array<int, kBatch + 1> heads, run_of, found;
+      heads[0] = run_of[0] = 0;
+      int runs = 1;
+      for (int i = 1; i < count; ++i) {
+        heads[runs] = i;
+        runs += (codes[i] != codes[i - 1]) | !exact;
+        run_of[i] = runs - 1;
+      }
+      for (int run = 0; run < runs; ++run) set.prefetch(codes[heads[run]]);
+      for (int run = 0; run < runs; ++run) {
+        const int point = static_cast<int>(first) + heads[run];
+        found[run] = set.insert(codes[heads[run]], point, [&](int other) {
           return exact || same_key(cells, corner, point, other, -1);
         });
       }
+      for (int i = 0; i < count; ++i) vertices[first + i] = found[run_of[i]];
     }
     sets_[part] = std::move(set);
   }

@@ -5,41 +5,10 @@
 
 #include "core/resize_band.h"
 #include "cpu/buffer.h"
+#include "cpu/resize_table.h"
 #include "cpu/simd.h"
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
-
-// A run of a band's outputs, evaluated once. Indices count from the start of the run.
-template <typename Real>
-class BandTable {
- public:
-  void fill(const resizing::Band& band, resizing::Span outputs) {
-    resizing::Span* spans = spans_.reserve(outputs.count);
-    taps_ = 0;
-    for (int i = 0; i < outputs.count; ++i) {
-      spans[i] = band.span(outputs.first + i);
-      taps_ = std::max(taps_, spans[i].count);
-    }
-    Real* weights = weights_.reserve(int64_t{outputs.count} * taps_);
-    for (int i = 0; i < outputs.count; ++i, weights += taps_) {
-      for (int k = 0; k < spans[i].count; ++k) {
-        weights[k] = band.weight<Real>(outputs.first + i, spans[i].first + k);
-      }
-    }
-    inputs_ = {spans[0].first, spans[outputs.count - 1].end() - spans[0].first};
-  }
-
-  resizing::Span span(int index) const { return spans_[index]; }
-  const Real* weights(int index) const { return &weights_[int64_t{index} * taps_]; }
-  int taps() const { return taps_; }                 // the widest span
-  resizing::Span inputs() const { return inputs_; }  // all that the run reads
-
- private:
-  Buffer<resizing::Span> spans_;
-  Buffer<Real> weights_;
-  int taps_ = 0;
-  resizing::Span inputs_{};
-};
 
 // out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
 template <typename Source, typename Out>
@@ -93,16 +62,21 @@ class RowResampler {
  public:
   // `rows` is how many rows will follow, which decides whether strips repay their set-up.
   void plan(const resizing::Band& band, resizing::Span columns, int64_t inner, int64_t rows) {
-    table_.fill(band, columns);
+    const int first = band.span(columns.first).first;
+    inputs_ = {first, band.span(columns.end() - 1).end() - first};
     columns_ = columns.count;
     inner_ = inner;
     sideways_ = inner < kLanes<Real> && rows * 4 >= kLanes<Real> && input_width() <= kWidestStrip;
+    scatters_ = !sideways_ && inner == 1 && band.transposed && band.outputs() > band.inputs() &&
+                inputs_.count > 0;
+    if (scatters_) return plan_scatter(band, columns);
+    table_.fill(band, columns);
     if (sideways_) plan_strips();
   }
 
   int strip_rows() const { return sideways_ ? kLanes<Real> : 1; }
-  int64_t input_offset() const { return table_.inputs().first * inner_; }
-  int64_t input_width() const { return table_.inputs().count * inner_; }
+  int64_t input_offset() const { return inputs_.first * inner_; }
+  int64_t input_width() const { return inputs_.count * inner_; }
   int64_t output_width() const { return columns_ * inner_; }
 
   // Resamples 1 to strip_rows() rows. `in` already points at input_offset().
@@ -111,6 +85,8 @@ class RowResampler {
     if (sideways_) {
       turn_strip(in, in_pitch, rows);
       resample_strip(out, out_pitch, rows);
+    } else if (scatters_) {
+      scatter_row(in, out);
     } else {
       resample_row(in, out);
     }
@@ -202,13 +178,40 @@ class RowResampler {
     }
   }
 
+  // A lone row of a reduction's gradient has fewer inputs than outputs, so it follows the forward
+  // band instead. Each output still sums its taps in the same order.
+  void plan_scatter(const resizing::Band& band, resizing::Span columns) {
+    table_.fill({band.axis, false}, inputs_);
+    sums_first_ = std::min(table_.inputs().first, columns.first);
+    sums_skipped_ = columns.first - sums_first_;
+    sums_count_ = std::max(table_.inputs().end(), columns.end()) - sums_first_;
+    strip_.reserve(sums_count_);
+  }
+
+  template <typename In, typename Out>
+  void scatter_row(const In* in, Out* out) const {
+    Real* sums = strip_.data();
+    std::fill_n(sums, sums_count_, Real{0});
+    for (int i = 0; i < inputs_.count; ++i) {
+      const resizing::Span span = table_.span(i);
+      Real* to = sums + (span.first - sums_first_);
+      for (int k = 0; k < span.count; ++k)
+        to[k] = multiply_add<Real>(table_.weights(i)[k], in[i], to[k]);
+    }
+    for_each_vector<Real>(0, columns_, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      store_vec(out + at, load_vec(sums + sums_skipped_ + at, lanes), lanes);
+    });
+  }
+
+  resizing::Span inputs_{};
   BandTable<Real> table_;
   Buffer<Real, 4096> strip_;  // [input_width, lanes], then padding and the column of zeros
   Buffer<Tap> taps_;          // [taps, tap_pitch_]
   int64_t tap_pitch_ = 0;
   int64_t inner_ = 0;
   int columns_ = 0;
-  bool sideways_ = false;
+  int sums_first_ = 0, sums_skipped_ = 0, sums_count_ = 0;
+  bool sideways_ = false, scatters_ = false;
 };
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

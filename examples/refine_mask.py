@@ -32,7 +32,7 @@ def read_mask(path: Path, scribbles: bool) -> tuple[Tensor, np.ndarray]:
     values, labels, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
     if len(values) > MOST_LABELS:
         raise SystemExit(
-            f"{path} has {len(values)} colours, and a mask has one per label. Save it as PNG, unblurred."
+            f"{path} has {len(values)} colours. A mask has one per label: save it as PNG."
         )
     if scribbles:
         blank = counts.argmax()
@@ -108,7 +108,7 @@ def main() -> None:
         (height, width), (photo_height, photo_width) = labels.shape, photo.shape[1:]
         if abs(height * photo_width / (width * photo_height) - 1) > 0.05:
             raise SystemExit(
-                f"the mask is {width}x{height}, which does not fit the photo's {photo_width}x{photo_height}"
+                f"a {width}x{height} mask does not fit a {photo_width}x{photo_height} photo"
             )
         labels = tg.resize(labels[None, None], photo.shape[1:], "nearest")[0, 0]
 

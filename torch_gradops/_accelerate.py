@@ -1,8 +1,8 @@
 """Routes an existing model's resizes and convolutions to our kernels.
 
 A module that makes such calls gets a subclass of its own class, whose `__call__` runs under a
-`TorchFunctionMode`. Its `forward`, attributes and hooks stay as they were, so it scripts, copies and
-replicates as before, and nothing outside the model changes.
+`TorchFunctionMode`. Its `forward`, attributes and hooks stay as they were, so it scripts, copies
+and replicates as before, and nothing outside the model changes.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def _outside_the_router() -> Any:
     return _pop_mode_temporarily()
 
 
-def _rebuild(stock: type[nn.Module], routed: bool) -> nn.Module:
+def _rebuild(stock: Any, routed: bool) -> nn.Module:
     return object.__new__(_subclass(stock, routed))
 
 
@@ -54,7 +54,7 @@ def _subclass(stock: Any, routed: bool) -> type[nn.Module]:
     return type(stock)(stock.__name__, (stock,), members)
 
 
-def _origin(module: nn.Module) -> tuple[type[nn.Module], bool]:
+def _origin(module: nn.Module) -> tuple[Any, bool]:
     """Return the module's own class, and whether it is routed."""
     marker = vars(type(module)).get("_gradops_class")
     return marker() if marker else (type(module), False)
@@ -79,8 +79,8 @@ def _called_children(module: nn.Module) -> Iterator[nn.Module]:
 def accelerate(model: Model, enabled: bool = True) -> Model:
     """Route the model's resizes, and its depthwise and few-channel convolutions, to our kernels.
 
-    That covers modules, and `F.interpolate` and `F.conv2d` called inside them. It works in place and
-    returns the model. `accelerated_modules` lists what changed, and `enabled=False` undoes it.
+    That covers modules, and `F.interpolate` and `F.conv2d` called inside them. It works in place
+    and returns the model. `accelerated_modules` lists what changed, and `enabled=False` undoes it.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model must be a torch.nn.Module, got {type(model).__name__}")
@@ -92,12 +92,12 @@ def accelerate(model: Model, enabled: bool = True) -> Model:
     routed = {module for module in model.modules() if routable_calls(module)}
     for module in routed.union(*map(_called_children, routed)):
         if not _manages_its_class(module):
-            module.__class__ = _subclass(type(module), module in routed)
+            module.__class__ = _subclass(_origin(module)[0], module in routed)
     return model
 
 
 def accelerated_modules(model: nn.Module) -> dict[str, list[str]]:
-    """Return the name of each module that `accelerate` routed, with the calls that it may reroute."""
+    """Name each module that `accelerate` routed, with the calls that it may reroute."""
     return {
         name: sorted(routable_calls(module))
         for name, module in model.named_modules()

@@ -49,7 +49,8 @@ def _referents(value: Any) -> Iterator[Any]:
 
 
 def _calls_from(values: list[Any]) -> frozenset[str]:
-    calls, seen = set(), set()
+    calls: set[str] = set()
+    seen: set[int] = set()
     for _ in range(_DEPTH):
         calls |= {name for target, name in _TARGETS if any(value is target for value in values)}
         fresh = {id(value): value for value in values if id(value) not in seen}
@@ -72,7 +73,8 @@ def _calls_of_class(cls: type) -> frozenset[str]:
 
 
 def routable_calls(module: nn.Module) -> frozenset[str]:
-    calls = _calls_of_class(type(module)) | _calls_from(list(vars(module).values()))
+    cls: type = type(module)
+    calls = _calls_of_class(cls) | _calls_from(list(vars(module).values()))
     if isinstance(module, nn.Conv2d):
         shape = [module.out_channels, module.in_channels // module.groups, *module.kernel_size]
         if not is_tuned(shape, module.groups, list(module.stride), list(module.dilation)):

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from . import _conv_vmap
-from ._sizes import Ints, as_ints, exporting_onnx, record, recording
+from ._recording import exporting_onnx, record, recording
+from ._sizes import Ints, as_ints
 
 _conv_vmap.register()
 

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import Floats, Ints, as_floats, as_ints, record, recording
+from ._recording import record, recording
+from ._sizes import Floats, Ints, as_floats, as_ints
 from ._vmap import fold_into_batch
 
 fold_into_batch(ops._interpolate.default)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _lattice_rules as _lattice_rules
-from ._sizes import exporting_onnx
+from ._recording import exporting_onnx
 from ._thetas import Theta, split
 
 

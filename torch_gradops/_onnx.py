@@ -149,9 +149,9 @@ def _oihw(filter: Tensor, filter_format: str) -> Tensor:
 
 
 def conv2d(x: Tensor, filter: Tensor, bias: Any, *attributes: Any) -> Tensor:
-    *steps, data_format, filter_format, _ = attributes
+    strides, padding, explicit, dilations, data_format, filter_format, _ = attributes
     x, filter = _planar(x, data_format), _oihw(filter, filter_format)
-    window = _Window(filter.shape[2:], *steps, data_format)
+    window = _Window(filter.shape[2:], strides, padding, explicit, dilations, data_format)
     groups = x.shape[1] // filter.shape[1]
     return _restored(
         F.conv2d(window.padded(x), filter, bias, window.strides, 0, window.dilations, groups),
@@ -164,13 +164,16 @@ def depthwise_conv2d(x: Tensor, filter: Tensor, bias: Any, *attributes: Any) -> 
 
 
 def conv2d_transpose(x: Tensor, filter: Tensor, bias: Any, size: Any, *attributes: Any) -> Tensor:
-    *steps, data_format, filter_format, _ = attributes
+    strides, padding, explicit, dilations, data_format, filter_format, _ = attributes
     x, filter = _planar(x, data_format), _oihw(filter, filter_format)
-    window, groups = _Window(filter.shape[2:], *steps, data_format), 1
+    window, groups = (
+        _Window(filter.shape[2:], strides, padding, explicit, dilations, data_format),
+        1,
+    )
     axes = list(zip(x.shape[2:], window.spans, window.strides, strict=True))
     if size is None:
         cuts = window.explicit[0] + window.explicit[1], window.explicit[2] + window.explicit[3]
-        valid = steps[1].upper() == "VALID"
+        valid = padding.upper() == "VALID"
         sides = [
             n * t if window.same else n * t + max(e - t, 0) if valid else (n - 1) * t + e - cut
             for (n, e, t), cut in zip(axes, cuts, strict=True)

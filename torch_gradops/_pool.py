@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import Ints, as_ints, exporting_onnx, record
+from ._recording import exporting_onnx, record
+from ._sizes import Ints, as_ints
 from ._vmap import fold_into_batch, folded, unfolded
 
 

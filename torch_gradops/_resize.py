@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import Size, as_ints, record, recording
+from ._recording import record, recording
+from ._sizes import Size, as_ints
 from ._vmap import fold_into_batch
 
 for _name in ("resize_nearest_neighbor", "resize_bilinear", "resize"):

@@ -1,7 +1,6 @@
-"""Passes numbers to operators in a way that scripting, tracing and exporting all follow."""
+"""Turns numbers, in the forms that users write, into the lists that operators take."""
 
-import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -75,34 +74,3 @@ def _listed(values: Any, count: int) -> list[Any]:
         and getattr(values, "ndim", 1) > 0
     )
     return list(values) if several else [values] * count
-
-
-def _stacked_if_traced(value: Any) -> Any:
-    if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
-        return torch.stack([torch.zeros((), dtype=torch.int64) + item for item in value])
-    return value
-
-
-@torch.jit.unused
-def exporting_onnx() -> bool:
-    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
-
-
-@torch.jit.unused
-def recording() -> bool:
-    """Tell whether a wrapper must hand its call to `record`."""
-    return torch.jit.is_tracing() or exporting_onnx()
-
-
-@torch.jit.unused
-def record(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
-    """Put a wrapper's call into the ONNX graph or the trace that is being made.
-
-    The tracer asserts on a list of traced sizes, and `int()` would freeze them. A scripted function
-    can take them as a tensor and unpack that on every run.
-    """
-    if exporting_onnx():
-        return importlib.import_module("._onnx", __package__).translate(
-            function.__name__, *arguments
-        )
-    return torch.jit.script_if_tracing(function)(*map(_stacked_if_traced, arguments))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ._library import ops
-from ._sizes import as_ints, record, recording
+from ._recording import record, recording
+from ._sizes import as_ints
 
 Vector = list[int] | Tensor
 _FAR = 2**62  # past any axis, and still an int64
@@ -26,7 +27,8 @@ def _check_tensors(op: str, names: tuple[str, ...], vectors: tuple[Any, ...]) ->
         first = first or (name, vector.dtype)
         if vector.dtype != first[1]:
             raise TypeError(
-                f"{op}: {first[0]} and {name} must have one integer type, got {first[1]} and {vector.dtype}"
+                f"{op}: {first[0]} and {name} must have one integer type, "
+                f"got {first[1]} and {vector.dtype}"
             )
 
 

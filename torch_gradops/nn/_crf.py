@@ -133,8 +133,8 @@ class DenseCrfLoss(nn.Module):
     """The dense-CRF loss of Tang et al. (2018), for weakly supervised segmentation.
 
     It is `-sum(p * bilateral(p)) / N`, with `p` the masked probabilities, and is at least float32.
-    `theta_beta` may be left out, for 15, only with uint8 images. With `scale_factor`, the inputs are
-    resized first and `theta_alpha` is scaled alike.
+    `theta_beta` may be left out, for 15, only with uint8 images. With `scale_factor`, the inputs
+    are resized first and `theta_alpha` is scaled alike.
     """
 
     theta_alpha: list[float]

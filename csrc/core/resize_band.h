@@ -44,10 +44,21 @@ struct Band {
   // The forward map has the last word, so the transpose is exact whatever the rounding.
   template <typename Predicate>
   GRADOPS_HOST_DEVICE int first_target(float guess, Predicate holds) const {
-    int target = axis.target_near(guess);
-    while (target > 0 && holds(axis.taps(target - 1))) --target;
-    while (target < axis.targets && !holds(axis.taps(target))) ++target;
-    return target;
+    // Brackets the answer in [low, high] by doubling steps from the guess, then halves that.
+    int low = axis.target_near(guess), high = low;
+    for (int step = 1; low > 0 && holds(axis.taps(low - 1)); step *= 2) {
+      high = low - 1;
+      low = std::max(low - step, 0);
+    }
+    for (int step = 1; high < axis.targets && !holds(axis.taps(high)); step *= 2) {
+      low = high + 1;
+      high = std::min(high + step, axis.targets);
+    }
+    while (low < high) {
+      const int middle = (low + high) / 2;
+      holds(axis.taps(middle)) ? high = middle : low = middle + 1;
+    }
+    return low;
   }
 };
 

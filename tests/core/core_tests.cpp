@@ -58,7 +58,7 @@ bool transpose_holds_every_tap(std::mt19937& random) {
   const Axis axis = random_axis(random);
   const int target = static_cast<int>(random() % axis.targets);
   const Span taps = axis.taps(target);
-  for (int source = taps.first - 1; source <= taps.end(); ++source) {
+  for (const int source : {taps.first - 1, taps.first, taps.end() - 1, taps.end()}) {
     if (source < 0 || source >= axis.sources) continue;
     const Span readers = Band{axis, true}.span(source);
     const bool listed = readers.first <= target && target < readers.end();

@@ -2,7 +2,8 @@
 #
 # Reads TORCH_GRADOPS_CUDA and TORCH_CUDA_ARCH_LIST. Defines with_cuda, and enables the language.
 torch_gradops_library_path(c10_cuda c10_cuda)
-find_program(nvcc nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin NO_CACHE)
+find_program(nvcc nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
+  NO_CMAKE_SYSTEM_PATH NO_CACHE)
 if(NOT EXISTS "${c10_cuda}")
   set(obstacle "this PyTorch has no CUDA support")
 elseif(NOT nvcc)

@@ -61,7 +61,8 @@ void share_points(const lattice::Features& features, const Body& body) {
       for (int64_t index = begin; index < end; ++index) {
         run.count = static_cast<int>(std::min<int64_t>(PointLanes::kCount, points - run.first));
         visit(run);
-        if ((run.first += run.count) == points) run.first = 0, ++run.image;
+        run.first += run.count;
+        if (run.first == points) run.first = 0, ++run.image;
       }
     });
   });

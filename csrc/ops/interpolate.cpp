@@ -130,12 +130,13 @@ struct Interpolate {
                             std::optional<bool> align_corners, std::optional<bool> recompute,
                             bool antialias) {
     const int64_t axes = input.dim() - 2;
+    const at::ArrayRef<double> scales = factors.value_or(at::ArrayRef<double>());
     TORCH_CHECK_VALUE(size.has_value() != factors.has_value(), kName,
                       ": give either size or scale_factor, got ", size ? "both" : "neither");
     TORCH_CHECK_VALUE(
-        static_cast<int64_t>(size ? size->size() : factors->size()) == std::max<int64_t>(axes, 0),
+        static_cast<int64_t>(size ? size->size() : scales.size()) == std::max<int64_t>(axes, 0),
         kName, ": ", size ? "size" : "scale_factor", " must have one entry for each side of input ",
-        input.sym_sizes(), ", got ", size ? c10::str(*size) : c10::str(*factors));
+        input.sym_sizes(), ", got ", size ? c10::str(*size) : c10::str(scales));
     TORCH_CHECK_VALUE(!(size && recompute.value_or(false)), kName,
                       ": recompute_scale_factor needs scale_factor, got size");
     const Mode& mode = Mode::named(mode_name, axes, antialias);
@@ -146,7 +147,7 @@ struct Interpolate {
 
     c10::SymDimVector shape(input.sym_sizes());
     for (int64_t i = 0; i < axes; ++i)
-      shape[2 + i] = size ? (*size)[i] : scaled(shape[2 + i], (*factors)[i]);
+      shape[2 + i] = size ? (*size)[i] : scaled(shape[2 + i], scales[i]);
     const auto sides = c10::SymIntArrayRef(shape).slice(2);
     const auto any_below = [](c10::SymIntArrayRef sizes, int64_t least) {
       return std::ranges::any_of(sizes,
@@ -160,7 +161,7 @@ struct Interpolate {
     if (pools && any_below(c10::SymIntArrayRef(shape).slice(1), 1))
       return input.narrow(2, 0, 0).reshape_symint(shape);
     const at::Tensor result = call<SizedInterpolate<false>>(
-        input, sides, size || recompute.value_or(false) ? at::ArrayRef<double>() : *factors,
+        input, sides, size || recompute.value_or(false) ? at::ArrayRef<double>() : scales,
         mode_name, align_corners.value_or(false), antialias);
     return pools && axes == 3 ? result.contiguous()
                               : result;  // PyTorch keeps no other format there
@@ -210,8 +211,8 @@ at::Tensor interpolate(const at::Tensor& input, at::OptionalIntArrayRef size,
                        std::optional<at::ArrayRef<double>> scale_factor, std::string_view mode,
                        std::optional<bool> align_corners,
                        std::optional<bool> recompute_scale_factor, bool antialias) {
-  const at::OptionalSymIntArrayRef sides =
-      size ? at::OptionalSymIntArrayRef(c10::fromIntArrayRefSlow(*size)) : std::nullopt;
+  at::OptionalSymIntArrayRef sides;
+  if (size) sides.emplace(c10::fromIntArrayRefSlow(*size));
   return call<resizing::Interpolate>(input, sides, scale_factor, mode, align_corners,
                                      recompute_scale_factor, antialias);
 }

@@ -63,15 +63,22 @@ def median_times(tasks: Sequence[Task], device: torch.device, rounds: int = 5) -
 
 
 def wall_times(tasks: Sequence[Task], device: torch.device, rounds: int = 7) -> list[float]:
-    """Time long tasks by the clock, which includes their waits for the host."""
+    """Time long tasks by the clock, which includes their waits for the host.
+
+    Each is timed on the second of two calls, as in a loop over many inputs.
+    """
+
+    def finish(task: Task) -> float:
+        task()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
     samples: list[list[float]] = [[] for _ in tasks]
     for _ in range(rounds):
         for task, times in zip(tasks, samples, strict=True):
-            start = time.perf_counter()
-            task()
-            if device.type == "cuda":
-                torch.cuda.synchronize(device)
-            times.append(time.perf_counter() - start)
+            start = finish(task)
+            times.append(finish(task) - start)
     return [statistics.median(times) for times in samples]
 
 

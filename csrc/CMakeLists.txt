@@ -57,6 +57,10 @@ target_compile_options(gradops_ops PRIVATE $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(cpu/lattice_filter.cpp cpu/lattice_blur.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
+# Lets loops that choose between floats become vector code. No value changes.
+set_source_files_properties(cpu/resize_separable.cpp cpu/resize_nearest.cpp cpu/pool_maximum.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 # The linker keeps the first copy of a shared inline function, so the oldest set comes first.
 set(instruction_sets DEFAULT)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

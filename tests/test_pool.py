@@ -39,6 +39,7 @@ def test_recorded_from_tensorflow(case, device):
         torch.testing.assert_close(results, expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("seed", range(80))
 def test_random_windows_match_the_reference(seed, name, device):

@@ -94,10 +94,11 @@ struct Shape {
   int batch;
   int points;
   int64_t channels;
+  bool pairs;  // whether a row is just two numbers, which only the CPU takes
 
   // A vertex's channels form a row, padded with zeros to whole vectors.
   GRADOPS_HOST_DEVICE int64_t pitch() const {
-    return round_up<int64_t>(channels, channels <= 4 ? 4 : channels <= 64 ? 8 : 32);
+    return round_up<int64_t>(channels, pairs ? 2 : channels <= 4 ? 4 : channels <= 64 ? 8 : 32);
   }
 };
 

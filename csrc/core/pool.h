@@ -1,13 +1,31 @@
-// The one pooling job. ATen's CPU kernel for it writes wherever the indices point, and checking
-// them in a pass of their own takes about as long as the work.
+// Max pooling's jobs, for the CPU. CUDA calls ATen, and the CPU's average is a separable resize.
 #pragma once
 
 #include "core/conv.h"
 
 namespace torch_gradops::pool {
 
+// Finds each window's largest value, and its place in the plane. All three tensors are dense
+// [outer, height, width, inner], as for a resize.
+struct Maximum {
+  // Places within a window are ints.
+  static bool takes(const conv::Axis& y, const conv::Axis& x) {
+    return int64_t{y.taps} * x.inputs + x.taps < INT32_MAX;
+  }
+
+  const void* input;
+  void* output;
+  int64_t* indices;
+  Dtype dtype;
+  int64_t outer;
+  int64_t inner;
+  conv::Axis y;
+  conv::Axis x;
+};
+GRADOPS_DECLARE_CPU_KERNEL(Maximum);
+
 // Zeroes `input`, which is dense, and adds each element of `grad` to the pixel that its index
-// names.
+// names. ATen's CPU kernel for this writes wherever the indices point.
 struct Scatter {
   conv::Strided input;
   conv::Strided grad;

@@ -33,6 +33,8 @@ struct Axis {
   double precise_scale = 0;        // if positive, coordinates are float64 and use this
   const double* totals = nullptr;  // of each target's weights, for a normalised filter
 
+  int window = 0, before = 0;  // for kWindow, whose scale is its stride: pixels, and padding
+
   // TensorFlow's scale.
   static Axis between(int sources, int targets, Filter filter, Coordinates coordinates) {
     const int inset = coordinates == Coordinates::kAlignCorners && sources > 1 && targets > 1;
@@ -51,10 +53,14 @@ struct Axis {
   // The sources that a target reads. Neither end of the span ever moves back as targets advance.
   GRADOPS_HOST_DEVICE Span taps(int target) const {
     if (filter == Filter::kNearest) return {nearest(target), 1};
+    if (filter == Filter::kWindow) {
+      const int start = target * static_cast<int>(scale) - before;
+      return between_sources(start, start + window - 1);
+    }
     return precise_scale > 0 ? taps_at(target, precise_scale) : taps_at(target, scale);
   }
 
-  // Before normalising. `source` must be one of taps(target).
+  // Before normalising, for a filter that is not flat. `source` must be one of taps(target).
   template <typename Real>
   GRADOPS_HOST_DEVICE Real raw_weight(int target, int source) const {
     return precise_scale > 0 ? weight_at<Real>(target, source, precise_scale)
@@ -63,7 +69,7 @@ struct Axis {
 
   template <typename Real>
   GRADOPS_HOST_DEVICE double total_weight(int target) const {
-    if (filter == Filter::kNearest) return 1;
+    if (is_flat(filter)) return 1;
     const Span span = taps(target);
     double total = 0;
     for (int source = span.first; source < span.end(); ++source)
@@ -73,13 +79,14 @@ struct Axis {
 
   template <typename Real>
   GRADOPS_HOST_DEVICE Real weight(int target, int source) const {
-    if (filter == Filter::kNearest) return 1;
+    if (is_flat(filter)) return Real{1} / taps(target).count;
     const Real raw = raw_weight<Real>(target, source);
     return totals != nullptr ? raw / static_cast<Real>(totals[target]) : raw;
   }
 
   // How far from its centre a target reads, in source pixels.
   GRADOPS_HOST_DEVICE float radius() const {
+    if (filter == Filter::kWindow) return window / 2.0f;
     if (filter == Filter::kBins || filter == Filter::kCoverage) return 0.5f + scale / 2;
     return curve_radius(filter) * stretch(scale) + (filter == Filter::kTabledKeys ? 0.001f : 0);
   }
@@ -156,7 +163,6 @@ struct Axis {
       }
       return sum;
     }
-    if (filter == Filter::kBins) return Real{1} / taps_at(target, s).count;
     if (filter == Filter::kCoverage) {
       // Rounding can leave a narrow target with no width.
       const C covered = std::min<C>((target + 1) * s, source + 1) - std::max<C>(target * s, source);

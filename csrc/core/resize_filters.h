@@ -10,6 +10,7 @@ enum class Filter : uint8_t {
   kLinear,
   kCubic,  // PyTorch's: a = -0.75, repeating the edge pixels
   kBins,   // PyTorch's area: the mean of every pixel that the target touches
+  kWindow,  // pooling: the mean of the pixels under a sliding window
   // The rest drop taps outside the image, and are divided by the sum of those that are left.
   kCoverage,    // TensorFlow's area: each pixel by the share of it that the target covers
   kTabledKeys,  // TensorFlow's bicubic: kKeys, at positions rounded to 1/1024 of a pixel
@@ -22,6 +23,11 @@ enum class Filter : uint8_t {
 };
 
 GRADOPS_HOST_DEVICE bool is_normalized(Filter filter) { return filter >= Filter::kCoverage; }
+
+// Whether all of a target's taps weigh the same.
+GRADOPS_HOST_DEVICE bool is_flat(Filter filter) {
+  return filter == Filter::kNearest || filter == Filter::kBins || filter == Filter::kWindow;
+}
 
 // Where the curve ends, in pixels. The two area filters add half of a target's width to this.
 GRADOPS_HOST_DEVICE float curve_radius(Filter filter) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
@@ -39,5 +40,20 @@ class Buffer {
   T* data_ = reinterpret_cast<T*>(inline_.data());
   size_t capacity_ = kInlineBytes;
 };
+
+template <typename T>
+struct TorchAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) {
+    return static_cast<T*>(c10::GetCPUAllocator()->raw_allocate(count * sizeof(T)));
+  }
+  void deallocate(T* data, size_t) { c10::GetCPUAllocator()->raw_deallocate(data); }
+  bool operator==(const TorchAllocator&) const = default;
+};
+
+// An array that grows.
+template <typename T>
+using List = std::vector<T, TorchAllocator<T>>;
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

@@ -50,6 +50,15 @@ struct PointRun {
   }
 };
 
+// Calls body.operator()<Real, kFixed>(). The two lattices of a colour image stay in registers.
+template <typename Body>
+void with_features(const lattice::Features& features, const Body& body) {
+  if (features.dtype == Dtype::kFloat64) return body.template operator()<double, 0>();
+  if (features.dimensions == 2) return body.template operator()<float, 2>();
+  if (features.dimensions == 5) return body.template operator()<float, 5>();
+  body.template operator()<float, 0>();
+}
+
 // Calls body(for_each_run) once per thread; for_each_run(f) calls f(PointRun) on its share.
 template <typename Body>
 void share_points(const lattice::Features& features, const Body& body) {

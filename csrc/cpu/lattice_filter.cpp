@@ -29,58 +29,69 @@ int64_t threads_for(const Shape& shape, int corners) {
   return cpu::threads_for((shape.pitch() + 8) * shape.batch * shape.points * (corners + 2) / 4);
 }
 
-// The rows and weights of a run of points, for some of the terms' corners.
-template <typename Real>
-class Taps {
- public:
-  struct Corner {
-    std::array<Real*, kRunPoints> rows;
-    const Real* weights;
-  };
+constexpr int kAhead = 6;  // points
 
+// The rows and weights of one corner of a run of points.
+template <typename Real>
+struct Corner {
+  // The processor itself looks far enough ahead along the shortest rows.
+  template <typename Piece>
+  GRADOPS_INLINE void prefetch(int64_t point, int64_t c) const {
+    if (Piece::kWidth > 4) prefetch_row(rows[point + kAhead] + c, Piece::kWidth);
+  }
+
+  std::array<Real*, kRunPoints + kAhead> rows;
+  std::array<Real, kRunPoints> weights;  // a copy, since the planes may all share a cache set
+};
+template <typename Real>
+using Corners = std::span<const Corner<Real>>;
+
+// Looks up some of the terms' corners.
+template <typename Piece>
+class Taps {
+  using Real = typename Piece::Real;
+
+ public:
   Taps(const Shape& shape, const Terms& terms)
       : shape_(shape), terms_(terms), corners_(total_corners(terms)) {}
 
   // share(corners) picks a range of each term's corners.
   template <typename Share>
-  std::span<const Corner> load(const Tiles<Real>& run, Streams& streams, const Share& share) {
-    constexpr int64_t kCacheBytes = 1 << 20;
-    const int64_t pitch = shape_.pitch(), row_bytes = pitch * sizeof(Real);
+  Corners<Real> load(const Tiles<Real>& run, Streams& streams, const Share& share) {
+    const int64_t pitch = Piece::pitch(shape_.pitch());
     const int count = run.count();
     size_t loaded = 0;
     for (int index = 0; index < terms_.count; ++index) {
       const Term term = terms_.of[index];
-      const bool scattered = term.graph.corners > 3;  // a spatial lattice is read in order
       const auto [begin, end] = share(term.graph.corners);
       for (int corner = begin; corner < end; ++corner) {
         const int64_t entry =
             (run.image() * term.graph.corners + corner) * shape_.points + run.first();
-        Corner& to = corners_[loaded++];
+        Corner<Real>& to = corners_[loaded++];
         for (int i = 0; i < count; ++i) {
           to.rows[i] = static_cast<Real*>(term.rows) +
                        term.graph.row_of(term.graph.vertices[entry + i]) * pitch;
         }
-        // Asked for all at once, the misses overlap. Longer rows would push each other out.
-        if (row_bytes <= 128 && term.graph.count * row_bytes > kCacheBytes * shape_.batch &&
-            scattered) {
-          for (int i = 0; i < count; ++i) prefetch_row(to.rows[i], pitch);
-        }
-        to.weights = static_cast<const Real*>(term.weights) + entry;
+        std::fill_n(&to.rows[count], kAhead, to.rows[0]);
+        const Real* weights = static_cast<const Real*>(term.weights) + entry;
+        for_each_vector<Real>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+          store_vec(&to.weights[at], load_vec(weights + at, lanes), lanes);
+        });
         streams.add(term.graph.vertices + entry);
-        streams.add(to.weights);
+        streams.add(weights);
       }
     }
     return {corners_.data(), loaded};
   }
 
-  std::span<const Corner> load(const Tiles<Real>& run, Streams& streams) {
+  Corners<Real> load(const Tiles<Real>& run, Streams& streams) {
     return load(run, streams, [](int corners) { return std::pair(0, corners); });
   }
 
  private:
   const Shape& shape_;
   const Terms& terms_;
-  Buffer<Corner> corners_;
+  Buffer<Corner<Real>> corners_;
 };
 
 int64_t total_runs(const Shape& shape) { return shape.batch * runs_per_image(shape); }
@@ -99,6 +110,46 @@ void for_each_run(const Job& job, int corners) {
                });
 }
 
+template <typename Piece, int kCount, typename Real = typename Piece::Real>
+GRADOPS_INLINE inline void add_to_vertices(Corners<Real> corners, int64_t point, const Real* row,
+                                           int64_t pitch, uintptr_t to_next_run) {
+  for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+    const Real* from = row + c * kLanes<Real>;
+    std::array<Piece, kCount> values;
+    GRADOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) values[i] = Piece::load(from + i * Piece::kPartLanes, kSpacing<Piece>);
+    for (int part = 0; part < Piece::kParts; ++part) {
+      for (int at = 0; at < kCount * Piece::kPartLanes; at += 16)
+        prefetch_after(from + part * kSpacing<Piece> + at, to_next_run);
+    }
+    for (const auto& corner : corners) {
+      GRADOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        corner.template prefetch<Piece>(point + i, c);
+        Real* vertex = corner.rows[point + i] + c;
+        (Piece::load(vertex) + values[i] * corner.weights[point + i]).store(vertex);
+      }
+    }
+  }
+}
+
+template <typename Piece, int kCount, typename Real = typename Piece::Real>
+GRADOPS_INLINE inline void gather_from_vertices(Corners<Real> corners, int64_t point, Real* row,
+                                                int64_t pitch) {
+  for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+    std::array<Piece, kCount> sums{};
+    for (const auto& corner : corners) {
+      GRADOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        corner.template prefetch<Piece>(point + i, c);
+        sums[i] = sums[i] + Piece::load(corner.rows[point + i] + c) * corner.weights[point + i];
+      }
+    }
+    GRADOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
+  }
+}
+
 // Adds runs, held as rows, to the vertices of this thread's share of their images' remainders.
 template <typename Piece, typename Real = typename Piece::Real>
 void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real>>& held,
@@ -106,7 +157,7 @@ void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real
   const auto run = [&](int64_t index) -> const Tiles<Real>& { return held[index % held.size()]; };
   const int64_t pitch = shape.pitch(), first_image = run(begin).image();
   const int64_t images = run(end - 1).image() - first_image + 1;
-  Taps<Real> taps(shape, terms);
+  Taps<Piece> taps(shape, terms);
   for (int64_t index = begin; index < end; ++index) {
     const Tiles<Real>& tiles = run(index);
     Streams streams;
@@ -122,29 +173,11 @@ void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real
     const uintptr_t to_next_run =
         reinterpret_cast<uintptr_t>(run(std::min(index + 1, end - 1)).tile(0)) -
         reinterpret_cast<uintptr_t>(tiles.tile(0));
-    tiles.template for_each_row<Piece, Piece::kGroup>(
-        streams, [=]<int kCount>(int point, const Real* row, std::integral_constant<int, kCount>)
-                     GRADOPS_INLINE {
-                       for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-                         const Real* from = row + c * kLanes<Real>;
-                         std::array<Piece, kCount> values;
-                         GRADOPS_UNROLL
-                         for (int i = 0; i < kCount; ++i)
-                           values[i] = Piece::load(from + i * Piece::kPartLanes, kSpacing<Piece>);
-                         for (int part = 0; part < Piece::kParts; ++part) {
-                           for (int at = 0; at < kCount * Piece::kPartLanes; at += 16)
-                             prefetch_after(from + part * kSpacing<Piece> + at, to_next_run);
-                         }
-                         for (const auto& corner : mine) {
-                           const Real* weights = corner.weights + point;
-                           GRADOPS_UNROLL
-                           for (int i = 0; i < kCount; ++i) {
-                             Real* vertex = corner.rows[point + i] + c;
-                             (Piece::load(vertex) + values[i] * weights[i]).store(vertex);
-                           }
-                         }
-                       }
-                     });
+    // Neighbours mostly share their vertices, so in a larger group each sum waits for the last.
+    tiles.template for_each_row<Piece, 2>(
+        streams, [=](int64_t point, const Real* row, auto count) GRADOPS_INLINE {
+      add_to_vertices<Piece, count()>(mine, point, row, pitch, to_next_run);
+    });
   }
 }
 
@@ -169,18 +202,17 @@ void splat(const Job& job, const Terms& terms) {
   std::deque<Tiles<Real>> held;
   for (int64_t i = 0; i < std::min(2 * chunk, runs); ++i) held.emplace_back(shape);
   for (int64_t first = 0; first < runs + chunk; first += chunk) {
+    SharedRange to_produce(first, std::clamp(runs, first, first + chunk), threads);
     parallel_for(threads, threads, [&](int64_t begin, int64_t end) {
       Producer produce{job};
       for (int64_t thread = begin; thread < end; ++thread) {
         if (first > 0)
           scatter<Piece>(shape, terms, held, first - chunk, std::min(first, runs), thread, threads);
-        const int64_t count = std::clamp<int64_t>(runs - first, 0, chunk);
-        for (int64_t run = first + count * thread / threads;
-             run < first + count * (thread + 1) / threads; ++run) {
+        to_produce.work_as(thread, [&](int64_t run) {
           Tiles<Real>& tiles = held[run % held.size()];
           tiles.move_to(run);
           produce(tiles);
-        }
+        });
       }
     });
   }
@@ -228,22 +260,9 @@ struct Slicer {
     Streams streams;
     const auto corners = taps.load(tiles, streams);
     if (tiles.count() % kLanes<Real> != 0) tiles.clear();  // spare lanes must not slow the softmax
-    tiles.template for_each_row<Piece, Piece::kGroup>(
-        streams,
-        [=]<int kCount>(int point, Real* row, std::integral_constant<int, kCount>) GRADOPS_INLINE {
-          for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-            std::array<Piece, kCount> sums{};
-            for (const auto& corner : corners) {
-              const Real* weights = corner.weights + point;
-              GRADOPS_UNROLL
-              for (int i = 0; i < kCount; ++i)
-                sums[i] = sums[i] + Piece::load(corner.rows[point + i] + c) * weights[i];
-            }
-            GRADOPS_UNROLL
-            for (int i = 0; i < kCount; ++i)
-              sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
-          }
-        });
+    tiles.template for_each_row<Piece, Piece::kGroup>(streams, [=](int64_t point, Real* row, auto count) GRADOPS_INLINE {
+      gather_from_vertices<Piece, count()>(corners, point, row, pitch);
+    });
     if (job.output.data != nullptr && !job.output.planar())
       return tiles.template store_rows<Piece>(job.output);
     tiles.template turn<Piece::kPartLanes, false>();
@@ -251,7 +270,7 @@ struct Slicer {
   }
 
   const Slice& job;
-  Taps<Real> taps;
+  Taps<Piece> taps;
 };
 
 template <typename Piece>
@@ -280,7 +299,7 @@ struct Correlator {
     Real* const run = static_cast<Real*>(job.term.weights) +
                       tiles.image() * job.term.graph.corners * points + tiles.first();
     tiles.template for_each_row<Piece>(
-        streams, [=](int point, const Real* row, auto) GRADOPS_INLINE {
+        streams, [=](int64_t point, const Real* row, auto) GRADOPS_INLINE {
           Real* out = run + point;
           for (const auto& corner : corners) {
             Piece products{};
@@ -296,7 +315,7 @@ struct Correlator {
 
   const Correlate& job;
   Terms terms;
-  Taps<Real> taps;
+  Taps<Piece> taps;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 using namespace cpu;
 
-constexpr int kRows = 4;
+constexpr int kRows = kLanes<float> == 16 ? 8 : 4;  // what the registers hold
 
 // out[r][j] (+)= the sum over k < depth of a[r * a_row + k * a_step] * b[k][j], for r < rows.
 template <typename Real>

@@ -88,6 +88,7 @@ template <typename Body>
 void with_row_piece(const lattice::Shape& shape, const Body& body) {
   const int64_t pitch = shape.pitch();
   if (shape.dtype == Dtype::kFloat64) return body(std::type_identity<RowPiece<double, 4, false>>{});
+  if (pitch == 2) return body(std::type_identity<RowPiece<float, 2, true>>{});
   if (pitch == 4) return body(std::type_identity<RowPiece<float, 4, true>>{});
   if (pitch == 24) return body(std::type_identity<RowPiece<float, 24, true>>{});
   if (pitch % 32 == 0) return body(std::type_identity<RowPiece<float, 32, false>>{});
@@ -109,22 +110,20 @@ class Streams {
  public:
   template <typename T>
   void add(const T* run_start) {
-    if (count_ < kMost) streams_[count_++] = {reinterpret_cast<const char*>(run_start), sizeof(T)};
+    const auto next_run = reinterpret_cast<uintptr_t>(run_start) + kRunPoints * sizeof(T);
+    for (size_t at = 0; at < kRunPoints * sizeof(T) && count_ < kMost; at += kRunPoints * kStep)
+      starts_[count_++] = next_run + at;
   }
 
-  GRADOPS_INLINE void prefetch(int point) const {
-    for (int i = 0; i < count_; ++i) {
-      prefetch_after(streams_[i].start, (kRunPoints + point) * streams_[i].step);
-    }
+  GRADOPS_INLINE void prefetch(int64_t point) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array
+    for (int i = 0; i < count_; ++i) __builtin_prefetch(reinterpret_cast<void*>(starts_[i] + point * kStep), 0, 2);
   }
 
  private:
   static constexpr int kMost = 32;
-  struct Stream {
-    const char* start;
-    size_t step;
-  };
-  std::array<Stream, kMost> streams_;
+  static constexpr size_t kStep = 4;  // bytes per point: wider elements make two streams
+  std::array<uintptr_t, kMost> starts_;
   int count_ = 0;
 };
 
@@ -160,11 +159,11 @@ class Tiles {
   // lanes, is at row + c * kPoints + i * Piece::kPartLanes.
   template <typename Piece, int kGroup = 1, typename Visit>
   GRADOPS_INLINE void for_each_row(const Streams& streams, const Visit& visit) const {
-    for (int first = 0, count = count_; first < count; first += kPoints) {
-      Real* row = tile(first / kPoints);
+    for (int64_t first = 0, count = count_; first < count; first += kPoints) {
+      Real* row = tile(static_cast<int>(first / kPoints));
       streams.prefetch(first);
-      int point = first;
-      const int end = std::min(first + kPoints, count);
+      int64_t point = first;
+      const int64_t end = std::min(first + kPoints, count);
       for (; point + kGroup <= end; point += kGroup, row += kGroup * Piece::kPartLanes) {
         visit(point, row, std::integral_constant<int, kGroup>{});
       }
@@ -250,7 +249,7 @@ class Tiles {
   GRADOPS_INLINE void for_each_part(const lattice::Field& field, const Visit& visit) const {
     const int64_t pitch = shape_.pitch(), channels = shape_.channels, step = field.point_stride;
     Real* memory = field.at<Real>(image_, 0, first_);
-    for_each_row<Piece>(Streams(), [&](int point, Real* row, auto) GRADOPS_INLINE {
+    for_each_row<Piece>(Streams(), [&](int64_t point, Real* row, auto) GRADOPS_INLINE {
       for (int64_t c = 0; c < pitch; c += Piece::kPartLanes) {
         visit(row + c * kPoints, memory + point * step + std::min(c, channels),
               static_cast<int>(std::clamp<int64_t>(channels - c, 0, Piece::kPartLanes)));

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <vector>
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
@@ -43,5 +44,31 @@ void parallel_for(int64_t count, int64_t threads, const Body& body) {
   torch_parallel_for(0, count, (count + threads - 1) / threads, call, &shared);
   if (shared.error) std::rethrow_exception(shared.error);
 }
+
+// Items of which each thread has a share. One that is done with its own helps with the next few.
+class SharedRange {
+ public:
+  SharedRange(int64_t begin, int64_t end, int64_t threads) : shares_(threads) {
+    for (int64_t i = 0; i < threads; ++i) {
+      shares_[i].next = begin + (end - begin) * i / threads;
+      shares_[i].end = begin + (end - begin) * (i + 1) / threads;
+    }
+  }
+
+  template <typename Body>
+  void work_as(size_t thread, const Body& body) {
+    for (size_t i = 0; i < std::min<size_t>(shares_.size(), 4); ++i) {
+      Share& share = shares_[(thread + i) % shares_.size()];
+      for (int64_t item = share.next++; item < share.end; item = share.next++) body(item);
+    }
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+  std::vector<Share> shares_;
+};
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

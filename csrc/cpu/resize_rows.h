@@ -12,7 +12,7 @@ namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
 // out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
 template <typename Source, typename Out>
-GRADOPS_INLINE inline void blend(const Source& source, const Accumulator<Out>* weights,
+GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>> weights,
                                  int64_t taps, int64_t count, Out* out) {
   using V = Vec<Out>;
   if (taps == 2) {
@@ -65,13 +65,13 @@ class RowResampler {
     const int first = band.span(columns.first).first;
     inputs_ = {first, band.span(columns.end() - 1).end() - first};
     columns_ = columns.count;
+    first_column_ = columns.first;
     inner_ = inner;
-    sideways_ = inner < kLanes<Real> && rows * 4 >= kLanes<Real> && input_width() <= kWidestStrip;
-    scatters_ = !sideways_ && inner == 1 && band.transposed && band.outputs() > band.inputs() &&
-                inputs_.count > 0;
-    if (scatters_) return plan_scatter(band, columns);
-    table_.fill(band, columns);
-    if (sideways_) plan_strips();
+    sideways_ = inner < kLanes<Real> && rows * (inner == 1 ? 2 : 4) >= kLanes<Real> && input_width() <= kWidestStrip;
+    scatters_ = !sideways_ && inner == 1 && band.transposed;
+    scatters_ ? table_.fill_within(band.axis, inputs_, columns) : table_.fill(band, columns);
+    if (sideways_) return plan_strips();
+    if (inner == 1) strip_.reserve(columns.count + kDiscards);
   }
 
   int strip_rows() const { return sideways_ ? kLanes<Real> : 1; }
@@ -87,13 +87,16 @@ class RowResampler {
       resample_strip(out, out_pitch, rows);
     } else if (scatters_) {
       scatter_row(in, out);
+    } else if (inner_ == 1) {
+      gather_row(in, out);
     } else {
-      resample_row(in, out);
+      blend_pixels(in, out);
     }
   }
 
  private:
   static constexpr int64_t kWidestStrip = 1 << 16;
+  static constexpr int kDiscards = 16, kFewTaps = 8;
 
   struct Tap {
     int offset;  // into strip_
@@ -112,7 +115,7 @@ class RowResampler {
     const int inner = static_cast<int>(inner_);
     for (int x = 0; x < columns_; ++x) {
       const resizing::Span span = table_.span(x);
-      const int first = span.first - table_.inputs().first;
+      const int first = span.first - inputs_.first;
       for (int k = 0; k < span.count; ++k) {
         Tap* pixel = taps + k * tap_pitch_ + x * inner_;
         const Real weight = table_.weights(x)[k];
@@ -162,55 +165,72 @@ class RowResampler {
   }
 
   template <typename In, typename Out>
-  void resample_row(const In* in, Out* out) const {
+  void blend_pixels(const In* in, Out* out) const {
     const int64_t inner = inner_;
     for (int x = 0; x < columns_; ++x, out += inner) {
       const resizing::Span span = table_.span(x);
-      const In* pixel = in + (span.first - table_.inputs().first) * inner;
-      const Real* weights = table_.weights(x);
-      if (inner > 1) {
-        blend([=](int k) { return pixel + k * inner; }, weights, span.count, inner, out);
-        continue;
-      }
-      Real sum = 0;
-      for (int k = 0; k < span.count; ++k) sum = multiply_add<Real>(weights[k], pixel[k], sum);
-      *out = sum;
+      const In* pixel = in + (span.first - inputs_.first) * inner;
+      blend([=](int k) { return pixel + k * inner; }, table_.weights(x), span.count, inner, out);
     }
-  }
-
-  // A lone row of a reduction's gradient has fewer inputs than outputs, so it follows the forward
-  // band instead. Each output still sums its taps in the same order.
-  void plan_scatter(const resizing::Band& band, resizing::Span columns) {
-    table_.fill({band.axis, false}, inputs_);
-    sums_first_ = std::min(table_.inputs().first, columns.first);
-    sums_skipped_ = columns.first - sums_first_;
-    sums_count_ = std::max(table_.inputs().end(), columns.end()) - sums_first_;
-    strip_.reserve(sums_count_);
   }
 
   template <typename In, typename Out>
-  void scatter_row(const In* in, Out* out) const {
-    Real* sums = strip_.data();
-    std::fill_n(sums, sums_count_, Real{0});
-    for (int i = 0; i < inputs_.count; ++i) {
-      const resizing::Span span = table_.span(i);
-      Real* to = sums + (span.first - sums_first_);
-      for (int k = 0; k < span.count; ++k)
-        to[k] = multiply_add<Real>(table_.weights(i)[k], in[i], to[k]);
+  void gather_row(const In* in, Out* out) const {
+    Real* __restrict sums = strip_.data();
+    const int *firsts = table_.firsts(), *counts = table_.counts();
+    const int columns = columns_, origin = inputs_.first;
+    std::fill_n(sums, columns, Real{0});
+    if (table_.taps() > kFewTaps) {
+      for (int x = 0; x < columns; ++x) {
+        for (int k = 0; k < counts[x]; ++k)
+          sums[x] = multiply_add<Real>(table_.weights(x)[k], in[firsts[x] - origin + k], sums[x]);
+      }
+      return store_sums(out);
     }
+    for (int k = 0; k < table_.taps(); ++k) {
+      const Real* weights = table_.tap_weights(k);
+      for (int x = 0; x < columns; ++x) {
+        const Real value = in[firsts[x] - origin + std::min(k, counts[x] - 1)];
+        sums[x] = multiply_add<Real>(weights[x], k < counts[x] ? value : 0, sums[x]);
+      }
+    }
+    store_sums(out);
+  }
+
+  // A lone row of a gradient follows the forward band, whose table is quicker to make. From the
+  // last tap to the first, each output meets its inputs in their order, as on the other paths.
+  template <typename In, typename Out>
+  void scatter_row(const In* in, Out* out) const {
+    Real* __restrict sums = strip_.data();
+    const int *firsts = table_.firsts(), *counts = table_.counts();
+    const int columns = columns_, origin = first_column_;
+    std::fill_n(sums, columns + kDiscards, Real{0});
+    for (int k = table_.taps() - 1; k >= 0; --k) {
+      const Real* weights = table_.tap_weights(k);
+      for (int i = 0, end = table_.size(); i < end; ++i) {
+        const int wanted = firsts[i] - origin + k, discard = columns + (i & (kDiscards - 1));
+        Real& sum = sums[k < counts[i] ? wanted : discard];
+        sum = multiply_add<Real>(weights[i], in[i], sum);
+      }
+    }
+    store_sums(out);
+  }
+
+  template <typename Out>
+  void store_sums(Out* out) const {
+    const Real* sums = strip_.data();
     for_each_vector<Real>(0, columns_, [&](int64_t at, auto lanes) GRADOPS_INLINE {
-      store_vec(out + at, load_vec(sums + sums_skipped_ + at, lanes), lanes);
+      store_vec(out + at, load_vec(sums + at, lanes), lanes);
     });
   }
 
   resizing::Span inputs_{};
   BandTable<Real> table_;
-  Buffer<Real, 4096> strip_;  // [input_width, lanes], then padding and the column of zeros
+  Buffer<Real, 4096> strip_;  // [input_width, lanes], padding and zeros; or one row's sums
   Buffer<Tap> taps_;          // [taps, tap_pitch_]
   int64_t tap_pitch_ = 0;
   int64_t inner_ = 0;
-  int columns_ = 0;
-  int sums_first_ = 0, sums_skipped_ = 0, sums_count_ = 0;
+  int first_column_ = 0, columns_ = 0;
   bool sideways_ = false, scatters_ = false;
 };
 

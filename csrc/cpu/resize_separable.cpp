@@ -78,7 +78,7 @@ class TileWorker {
   }
 
   // Blends rows `span` of every input plane that an output plane reads.
-  void blend_volume(const In* in, int64_t plane, Span span, const Real* weights, Real* out) {
+  void blend_volume(const In* in, int64_t plane, Span span, Weights<Real> weights, Real* out) {
     const int depth = static_cast<int>(plane % job_.z.outputs());
     const Span planes = z_.span(depth);
     const int64_t first_plane = plane / job_.z.outputs() * job_.z.inputs() + planes.first;
@@ -91,7 +91,7 @@ class TileWorker {
         products[tap] = z_.weights(depth)[i] * weights[j];
       }
     }
-    blend([=](int64_t k) { return rows[k]; }, products, taps, across_.input_width(), out);
+    blend([=](int64_t k) { return rows[k]; }, {products, 1}, taps, across_.input_width(), out);
   }
 
   void resample_input_rows(const In* in, int64_t first, int rows, Real* out, int64_t out_pitch) {
@@ -100,7 +100,7 @@ class TileWorker {
     Real* strip = depth_strip_.reserve(rows * pitch);
     const Real one = 1;
     for (int r = 0; r < rows; ++r) {
-      blend_volume(in, (first + r) / height, {static_cast<int>((first + r) % height), 1}, &one,
+      blend_volume(in, (first + r) / height, {static_cast<int>((first + r) % height), 1}, {&one, 1},
                    strip + r * pitch);
     }
     across_(strip, pitch, out, out_pitch, rows);
@@ -166,13 +166,16 @@ void run_typed(const Separable& job) {
   const int64_t longer_row = std::max<int64_t>(job.x.inputs(), width) * job.inner;
   const int64_t threads = threads_for(job.outer * std::max(job.z.inputs(), job.z.outputs()) *
                                       std::max(job.y.inputs(), job.y.outputs()) * longer_row);
+  // Each tile plans its own columns, so a few long rows are shared out by columns alone.
+  const int64_t by_length = ceil_div(longer_row, kTileElements);
+  const bool by_columns = rows <= kTileRows && longer_row >= threads * kTileElements / 4;
+  const int64_t wanted_x = by_columns ? round_up(by_length, threads) : by_length;
   // Neighbouring tiles both read their common taps, so a tile spans several outputs.
-  const int64_t tile_width = std::max<int64_t>(ceil_div(width, ceil_div(longer_row, kTileElements)),
-                                               std::min<int64_t>(width, 8));
+  const int64_t tile_width = std::max<int64_t>(ceil_div(width, wanted_x), std::min<int64_t>(width, 8));
   const int64_t tiles_x = ceil_div(width, tile_width);
   const int64_t wanted_y = tiles_x == 1 ? 1 : ceil_div(rows, kTileRows);
-  const int64_t tiles_y =
-      wanted_y * tiles_x >= 8 * threads ? wanted_y : std::min(round_up(wanted_y, threads), rows);
+  const int64_t tiles = wanted_y * tiles_x;
+  const int64_t tiles_y = tiles >= 8 * threads || tiles % threads == 0 ? wanted_y : std::min(round_up(wanted_y, threads), rows);
 
   parallel_for(tiles_y * tiles_x, threads, [&](int64_t begin, int64_t end) {
     TileWorker<In, Out> worker(job, z, y);

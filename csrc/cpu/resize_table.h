@@ -8,71 +8,103 @@
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
+// One output's weights.
+template <typename Real>
+struct Weights {
+  const Real* first;
+  int64_t step;
+
+  Real operator[](int64_t tap) const { return first[tap * step]; }
+};
+
 template <typename Real>
 class BandTable {
+  using Axis = resizing::Axis;
   using Span = resizing::Span;
   using Filter = resizing::Filter;
 
  public:
-  // With few rows this is most of the work, so the common filters get loops of their own.
-  __attribute__((flatten, noinline)) void fill(resizing::Band band, Span outputs) {
-    const auto fill_if = [&](Filter filter) {
-      if (band.axis.filter != filter || band.axis.precise_scale > 0) return false;
-      band.axis = {band.axis.sources, band.axis.targets, filter, band.axis.coordinates, false,
-                   band.axis.scale};
-      evaluate(band, outputs);
-      return true;
-    };
-    if (!fill_if(Filter::kLinear) && !fill_if(Filter::kNearest)) evaluate(band, outputs);
+  void fill(const resizing::Band& band, Span outputs) {
+    if (!band.transposed) return fill_within(band.axis, outputs, {0, band.inputs()});
+    with_known_filter(band.axis, [&](const Axis axis) { transpose({axis, true}, outputs); });
   }
 
-  Span span(int index) const { return spans_[index]; }
-  const Real* weights(int index) const { return &weights_[index * pitch_]; }
-  int taps() const { return taps_; }       // the widest span
-  Span inputs() const { return inputs_; }  // all that the run reads
+  // The forward band, less any taps outside `sources`.
+  void fill_within(const Axis& given, Span targets, Span sources) {
+    with_known_filter(given, [&](const Axis axis) { evaluate(axis, targets, sources); });
+  }
+
+  Span span(int index) const { return {firsts_[index], counts_[index]}; }
+  Weights<Real> weights(int index) const { return {&weights_[index], step_}; }
+  int size() const { return static_cast<int>(size_); }
+  int taps() const { return taps_; }  // the widest span
+
+  // The same by arrays. An output's weights past its count mean nothing.
+  const int* firsts() const { return firsts_.data(); }
+  const int* counts() const { return counts_.data(); }
+  const Real* tap_weights(int tap) const { return &weights_[tap * step_]; }
 
  private:
-  void evaluate(const resizing::Band band, Span outputs) {
-    const int64_t pitch = pitch_ = band.reach(1);
-    Span* spans = spans_.reserve(outputs.count);
-    Real* weights = weights_.reserve(outputs.count * pitch);
+  // With few rows the table is most of the work, so the plain filters get vector loops.
+  template <typename Body>
+  __attribute__((flatten, noinline)) static void with_known_filter(const Axis& axis, const Body& body) {
+    const auto attempt = [&](Filter filter) {
+      if (axis.filter != filter || axis.precise_scale > 0) return false;
+      Axis known = axis;
+      known.filter = filter, known.precise_scale = 0, known.totals = nullptr;
+      body(known);
+      return true;
+    };
+    if (!attempt(Filter::kLinear) && !attempt(Filter::kNearest) && !attempt(Filter::kBins) && !attempt(Filter::kWindow)) body(axis);
+  }
+
+  void evaluate(const Axis axis, const Span targets, const Span sources) {
+    size_ = targets.count;
+    int *firsts = firsts_.reserve(size_), *counts = counts_.reserve(size_), widest = 0;
+    for (int i = 0; i < targets.count; ++i) {
+      const Span taps = axis.taps(targets.first + i);
+      const int first = std::max(taps.first, sources.first);
+      const int count = std::min(taps.end(), sources.end()) - first;
+      firsts[i] = first;
+      counts[i] = count;
+      widest = std::max(widest, count);
+    }
+    taps_ = widest;
+    const int planes = is_flat(axis.filter) ? 1 : widest;
+    step_ = is_flat(axis.filter) ? 0 : size_;
+    Real* weights = weights_.reserve(size_ * planes);
+    for (int k = 0; k < planes; ++k, weights += targets.count) {
+      for (int i = 0; i < targets.count; ++i)
+        weights[i] = axis.weight<Real>(targets.first + i, firsts[i] + std::min(k, counts[i] - 1));
+    }
+  }
+
+  // One walk along the forward map is cheaper than a search for each output.
+  void transpose(const resizing::Band band, const Span outputs) {
+    const int64_t size = size_ = step_ = outputs.count;
+    int *firsts = firsts_.reserve(size), *counts = counts_.reserve(size), widest = 0;
+    Real* weights = weights_.reserve(size * band.reach(1));
     const int first = band.span(outputs.first).first, end = band.span(outputs.end() - 1).end();
-    inputs_ = {first, end - first};
-    int widest = 0;
-    if (band.transposed) {
-      // One walk along the forward map is cheaper than a search for each output.
-      std::fill_n(spans, outputs.count, Span{0, 0});
-      for (int target = first; target < end; ++target) {
-        const Span taps = band.axis.taps(target);
-        for (int source = std::max(taps.first, outputs.first);
-             source < std::min(taps.end(), outputs.end()); ++source) {
-          Span& span = spans[source - outputs.first];
-          weights[(source - outputs.first) * pitch + span.count] =
-              band.axis.weight<Real>(target, source);
-          span = {target - span.count, span.count + 1};
-        }
+    std::fill_n(counts, size, 0);
+    for (int target = first; target < end; ++target) {
+      const Span taps = band.axis.taps(target);
+      const int last = std::min(taps.end(), outputs.end()) - outputs.first;
+      for (int i = std::max(taps.first - outputs.first, 0); i < last; ++i) {
+        weights[counts[i] * size + i] = band.axis.weight<Real>(target, outputs.first + i);
+        firsts[i] = target - counts[i]++;
       }
-      for (int i = 0, reached = first; i < outputs.count; reached = spans[i++].end()) {
-        spans[i].first = spans[i].count == 0 ? reached : spans[i].first;
-        widest = std::max(widest, spans[i].count);
-      }
-    } else {
-      for (int i = 0; i < outputs.count; ++i, weights += pitch) {
-        const Span span = band.axis.taps(outputs.first + i);
-        for (int k = 0; k < span.count; ++k)
-          weights[k] = band.axis.weight<Real>(outputs.first + i, span.first + k);
-        spans[i] = span;
-        widest = std::max(widest, span.count);
-      }
+    }
+    for (int i = 0, reached = first; i < outputs.count; reached = span(i++).end()) {
+      firsts[i] = counts[i] == 0 ? reached : firsts[i];
+      widest = std::max(widest, counts[i]);
     }
     taps_ = widest;
   }
 
-  Buffer<Span> spans_;
-  Buffer<Real> weights_;
-  int64_t pitch_ = 0;
+  Buffer<int, 1024> firsts_, counts_;
+  Buffer<Real> weights_;  // [taps, size], or just [size] for a flat filter
+  int64_t size_ = 0, step_ = 0;
   int taps_ = 0;
-  Span inputs_{};
 };
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

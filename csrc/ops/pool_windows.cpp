@@ -1,29 +1,19 @@
-// ATen pads both ends alike, but its ceil_mode lets the last window hang over the end, which is
-// just what SAME's odd pixel does. So no padded copy is needed. The exception is an even window at
-// stride one: there both ends get the larger amount, and the spare first output is dropped.
 #include "ops/pool_windows.h"
-
-#include <ATen/ops/avg_pool2d.h>
-#include <ATen/ops/avg_pool2d_backward.h>
-#include <ATen/ops/max_pool2d_with_indices.h>
-#include <ATen/ops/max_pool2d_with_indices_backward.h>
 
 #include <algorithm>
 
 #include "core/pool.h"
+#include "ops/device.h"
+#include "ops/resample.h"
 
 namespace torch_gradops::pool {
 namespace {
-
-using conv::Pair;
-
-constexpr Pair kUndilated{1, 1};
 
 conv::Sliding parse_sliding(const char* op, at::IntArrayRef strides, std::string_view padding,
                             std::string_view data_format) {
   TORCH_CHECK_VALUE(conv::spells(padding, "SAME") || conv::spells(padding, "VALID"), op,
                     ": padding must be \"SAME\" or \"VALID\", got \"", padding, "\"");
-  return conv::Sliding::parse(op, strides, padding, {}, kUndilated, data_format);
+  return conv::Sliding::parse(op, strides, padding, {}, {1}, data_format);
 }
 
 bool has_no_data(const at::Tensor& image, c10::SymIntArrayRef output) {
@@ -32,6 +22,20 @@ bool has_no_data(const at::Tensor& image, c10::SymIntArrayRef output) {
 
 at::Tensor new_like(const at::Tensor& image, c10::SymIntArrayRef shape, at::ScalarType type) {
   return new_result(image, shape, type, image.suggest_memory_format());
+}
+
+bool on_gpu(const at::Tensor& image) { return backend_for(image.device()) == Backend::kCuda; }
+
+std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tensor& input, const Plane& plane,
+                                                  at::MemoryFormat layout) {
+  const std::array<c10::SymInt, 4> shape{input.size(0), input.size(1), plane[0].outputs, plane[1].outputs};
+  at::Tensor values = new_result(input, shape, input.scalar_type(), layout);
+  at::Tensor indices = new_result(input, shape, at::kLong, layout);
+  const int64_t inner = layout == at::MemoryFormat::ChannelsLast ? input.size(1) : 1;
+  launch_on_cpu(Maximum{input.const_data_ptr(), values.mutable_data_ptr(), indices.mutable_data_ptr<int64_t>(),
+                        kernel_dtype(op, "input", input.scalar_type()), input.size(0) * input.size(1) / inner,
+                        inner, plane[0], plane[1]});
+  return {std::move(values), std::move(indices)};
 }
 
 // Axes are NCHW, and `indices` has the shape of `grad`.
@@ -58,11 +62,7 @@ Windows::Windows(const char* op, at::IntArrayRef ksize, at::IntArrayRef strides,
                  std::string_view padding, std::string_view data_format)
     : op_(op),
       sliding_(parse_sliding(op, strides, padding, data_format)),
-      ksize_(conv::parse_pair(op, "ksize", ksize, sliding_.format)) {
-  for (const int axis : {0, 1}) {
-    spares_[axis] = rounds_up() && sliding_.strides[axis] == 1 && ksize_[axis] % 2 == 0;
-  }
-}
+      ksize_(conv::parse_pair(op, "ksize", ksize, sliding_.format)) {}
 
 Windows::Shape Windows::output_shape(const char* name, c10::SymIntArrayRef input,
                                      at::ScalarType type) const {
@@ -90,92 +90,77 @@ Windows::Shape Windows::input_shape(const at::Tensor& grad, c10::SymIntArrayRef 
   return input;
 }
 
-Windows::Shape Windows::with_spares(Shape output) const {
-  for (const int axis : {0, 1}) output[sliding_.format.height + axis] += spares_[axis];
-  return output;
+conv::Axis Windows::axis_for(int axis, int64_t side) const {
+  return sliding_.axis(axis, side, sliding_.outputs(op_, axis, side, ksize_[axis]).expect_int(), ksize_[axis]);
 }
 
-Pair Windows::padding_for(at::IntArrayRef input) const {
-  Pair padding;
-  for (const int axis : {0, 1}) {
-    const int64_t side = input[2 + axis];
-    const int64_t outputs = sliding_.outputs(op_, axis, side, ksize_[axis]).expect_int();
-    padding[axis] = sliding_.axis(axis, side, outputs, ksize_[axis]).before + spares_[axis];
-  }
-  return padding;
+Plane Windows::plane_of(const at::Tensor& input) const {
+  return {axis_for(0, input.size(2)), axis_for(1, input.size(3))};
 }
 
 at::MemoryFormat Windows::layout_for(const at::Tensor& image) const {
   return sliding_.working_layout(image.suggest_memory_format() == at::MemoryFormat::ChannelsLast);
 }
 
-// ATen's CPU kernels are scalar for planar images, and so slow that two transpositions pay.
-at::MemoryFormat Windows::fastest_layout(const at::Tensor& image) const {
-  const bool transposes = image.is_cpu() && image.size(sliding_.format.channels) >= 8;
-  return transposes ? at::MemoryFormat::ChannelsLast : layout_for(image);
-}
-
 at::Tensor Windows::finish(const at::Tensor& image, const at::Tensor& like) const {
   return conv::with_exact_strides(sliding_.from_nchw(image), like.suggest_memory_format());
 }
 
-at::Tensor Windows::without_spares(const at::Tensor& pooled) const {
-  return spares_ == Pair{} ? pooled : pooled.slice(2, spares_[0]).slice(3, spares_[1]);
+at::Tensor Windows::resampled(const at::Tensor& image, const Shape& shape, bool adjoint) const {
+  constexpr auto kFilter = resizing::Filter::kWindow;
+  const auto axis = [&](size_t index, int sources, int targets) {
+    const conv::Axis window = sliding_.axis(static_cast<int>(index), sources, targets, ksize_[index]);
+    return resizing::Axis{.sources = sources, .targets = targets, .filter = kFilter,
+                          .scale = static_cast<float>(window.stride), .window = window.taps, .before = window.before};
+  };
+  return conv::with_exact_strides(
+      resizing::resample_unchecked({op_, adjoint, sliding_.format, 2, kFilter, axis}, image,
+                                   c10::SymIntArrayRef(shape).slice(sliding_.format.height, 2)),
+      image.suggest_memory_format());
 }
 
 at::Tensor Windows::average(const at::Tensor& input) const {
   const Shape shape = output_shape("input", input.sym_sizes(), input.scalar_type());
   if (has_no_data(input, shape)) return new_like(input, shape, input.scalar_type());
-  const at::Tensor image = sliding_.as_nchw(input).contiguous(fastest_layout(input));
-  const at::Tensor means =
-      at::avg_pool2d(image, ksize_, sliding_.strides, padding_for(image.sizes()), rounds_up(),
-                     /*count_include_pad=*/false);
-  return finish(without_spares(means), input);
+  if (!on_gpu(input)) return resampled(input, shape, false);
+  const at::Tensor image = sliding_.as_nchw(input).contiguous(layout_for(input));
+  return finish(Vendor(plane_of(image), sliding_.padding).average(image), input);
 }
 
 std::tuple<at::Tensor, at::Tensor> Windows::maximum(const at::Tensor& input) const {
   const Shape shape = output_shape("input", input.sym_sizes(), input.scalar_type());
   if (has_no_data(input, shape)) {
-    return {new_like(input, shape, input.scalar_type()),
-            new_like(input, with_spares(shape), at::kLong).zero_()};
+    return {new_like(input, shape, input.scalar_type()), new_like(input, shape, at::kLong)};
   }
-  const at::Tensor image = sliding_.as_nchw(input).contiguous(fastest_layout(input));
-  const auto [values, indices] = at::max_pool2d_with_indices(
-      image, ksize_, sliding_.strides, padding_for(image.sizes()), kUndilated, rounds_up());
-  return {finish(without_spares(values), input), finish(indices, input)};
+  const at::MemoryFormat layout = layout_for(input);
+  const at::Tensor image = sliding_.as_nchw(input).contiguous(layout);
+  const Plane plane = plane_of(image);
+  const auto [values, indices] = on_gpu(input) || !Maximum::takes(plane[0], plane[1])
+                                     ? Vendor(plane, sliding_.padding).maximum(image)
+                                     : maximum_on_cpu(op_, image, plane, layout);
+  return {finish(values, input), finish(indices, input)};
 }
 
-// The gradient of the average, or with indices that of the maximum.
 at::Tensor Windows::spread(const at::Tensor& grad, const at::Tensor& indices,
                            c10::SymIntArrayRef input_size) const {
   const Shape shape = input_shape(grad, input_size);
   if (grad.is_meta()) return new_like(grad, shape, grad.scalar_type());
   if (grad.numel() == 0) return new_like(grad, shape, grad.scalar_type()).zero_();
+  if (!indices.defined() && !on_gpu(grad)) return resampled(grad, shape, true);
 
-  // ATen adds overlapping windows in the tensor's own type.
+  // Overlapping windows are added in the result's own type.
   const bool overlaps = ksize_[0] > sliding_.strides[0] || ksize_[1] > sliding_.strides[1];
   const bool widens = overlaps && grad.element_size() < 4;
-  const at::MemoryFormat layout = indices.defined() ? layout_for(grad) : fastest_layout(grad);
+  const at::MemoryFormat layout = layout_for(grad);
   const at::Tensor upstream = sliding_.as_nchw(widens ? grad.to(at::kFloat) : grad);
-  const auto with_zero_spares = [&] {
-    const Pair sides{upstream.size(2) + spares_[0], upstream.size(3) + spares_[1]};
-    return conv::reframe(upstream, spares_, sides, layout);
-  };
-  const auto places = [&] { return sliding_.as_nchw(indices).contiguous(layout); };
-  // This also stands in for the forward call's input, of which ATen reads only shape and layout.
+  const at::Tensor places = indices.defined() ? sliding_.as_nchw(indices) : indices;
   at::Tensor result =
       new_result(grad, {upstream.size(0), upstream.size(1), input_size[0], input_size[1]},
                  upstream.scalar_type(), layout);
-  const Pair padding = padding_for(result.sizes());
-  if (!indices.defined()) {
-    at::avg_pool2d_backward_out(result, with_zero_spares(), result, ksize_, sliding_.strides,
-                                padding, rounds_up(), /*count_include_pad=*/false, std::nullopt);
-  } else if (grad.is_cpu()) {
-    scatter_on_cpu(op_, upstream.contiguous(layout), without_spares(places()), result, layout);
+  if (on_gpu(grad)) {
+    Vendor(plane_of(result), sliding_.padding).spread(upstream, places, result, layout);
   } else {
-    at::max_pool2d_with_indices_backward_out(result, with_zero_spares(), result, ksize_,
-                                             sliding_.strides, padding, kUndilated, rounds_up(),
-                                             places());
+    scatter_on_cpu(op_, upstream.contiguous(layout), places.contiguous(layout), result, layout);
   }
   return finish(widens ? result.to(grad.scalar_type()) : result, grad);
 }
@@ -187,17 +172,17 @@ at::Tensor Windows::average_grad(const at::Tensor& grad, c10::SymIntArrayRef inp
 at::Tensor Windows::maximum_grad(const at::Tensor& grad, const at::Tensor& indices,
                                  c10::SymIntArrayRef input_size) const {
   sliding_.check_image(op_, "grad", grad.sym_sizes());
-  const Shape expected = with_spares(Shape(grad.sym_sizes()));
+  const auto expected = grad.sym_sizes();
   TORCH_CHECK_VALUE(indices.scalar_type() == at::kLong && indices.device() == grad.device() &&
                         conv::may_equal(expected, indices.sym_sizes()),
-                    op_, ": indices must be int64 of shape ", c10::SymIntArrayRef(expected), " on ",
+                    op_, ": indices must be int64 of shape ", expected, " on ",
                     grad.device(), ", got ", indices.scalar_type(), " of shape ",
                     indices.sym_sizes(), " on ", indices.device());
   return spread(grad, indices, input_size);
 }
 
 at::Tensor Windows::take(const at::Tensor& image, const at::Tensor& indices) const {
-  const at::Tensor places = without_spares(sliding_.as_nchw(indices));
+  const at::Tensor places = sliding_.as_nchw(indices);
   const at::Tensor taken = sliding_.as_nchw(image).flatten(2).gather(2, places.flatten(2));
   return sliding_.from_nchw(taken.reshape_symint(places.sym_sizes()));
 }

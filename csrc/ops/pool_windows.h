@@ -1,9 +1,9 @@
-// Pooling with TensorFlow's padding, through ATen's kernels: checks, shapes and calls.
+// Pooling with TensorFlow's padding, apart from autograd: checks, shapes and calls.
 #pragma once
 
 #include <tuple>
 
-#include "ops/conv_sliding.h"
+#include "ops/pool_vendor.h"
 
 namespace torch_gradops::pool {
 
@@ -29,22 +29,21 @@ class Windows {
 
   Shape output_shape(const char* name, c10::SymIntArrayRef input, at::ScalarType type) const;
   Shape input_shape(const at::Tensor& grad, c10::SymIntArrayRef input_size) const;
-  Shape with_spares(Shape output) const;
 
-  // The same windows in ATen's terms. Axes are NCHW.
-  conv::Pair padding_for(at::IntArrayRef input) const;
-  bool rounds_up() const { return sliding_.padding == conv::Padding::kSame; }
+  conv::Axis axis_for(int axis, int64_t side) const;
+  Plane plane_of(const at::Tensor& input) const;  // which has NCHW axes
   at::MemoryFormat layout_for(const at::Tensor& image) const;
-  at::MemoryFormat fastest_layout(const at::Tensor& image) const;
-  at::Tensor without_spares(const at::Tensor& pooled) const;
   at::Tensor finish(const at::Tensor& image, const at::Tensor& like) const;
-  at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices,
-                    c10::SymIntArrayRef input_size) const;
+
+  // The average, or with `adjoint` its gradient, as a resize to the shape given.
+  at::Tensor resampled(const at::Tensor& image, const Shape& shape, bool adjoint) const;
+
+  // The gradient of the average, or with indices that of the maximum.
+  at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices, c10::SymIntArrayRef input_size) const;
 
   const char* op_;
   conv::Sliding sliding_;
   conv::Pair ksize_;
-  conv::Pair spares_{};  // leading rows and columns that ATen makes and TensorFlow does not
 };
 
 }  // namespace torch_gradops::pool

@@ -80,6 +80,10 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
 
 at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size) {
   check_arguments(how, input, size);
+  return resample_unchecked(how, input, size);
+}
+
+at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size) {
   const at::ScalarType type = result_type(how, input.scalar_type());
   c10::SymDimVector shape(input.sym_sizes());
   std::ranges::copy(size, shape.begin() + how.format.height);

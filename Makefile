@@ -7,10 +7,15 @@ export PYTHONPATH := $(CURDIR)
 
 TREE := build/cmake
 CONSUMER := build/consumer
+SWEEP := build/sweep
+SANITIZED := build/sanitized
+SANITIZER_FLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all
+AS_A_USER := -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(CURDIR)/torch_gradops/share/cmake
+SEED ?= 0
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-NATIVE_SOURCES = $(shell find csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+NATIVE_SOURCES = $(shell find benchmarks csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build consumer demo test test-cpp test-install test-large bench lint format clean
+.PHONY: build consumer rivals demo sweep test test-cpp test-long test-large test-install test-sanitized test-sanitized-cuda bench lint format clean
 
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet build_ext --inplace
@@ -38,16 +43,48 @@ test-cpp: consumer
 	$(CONSUMER)/run_saved_model $(CONSUMER)/model.pt tests/stored/every_family.pt
 
 consumer: build
-	cmake -S tests/cpp -B $(CONSUMER) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(CURDIR)/torch_gradops/share/cmake
+	cmake -S tests/cpp -B $(CONSUMER) $(AS_A_USER)
+	cmake -S benchmarks/cpp -B $(SWEEP) $(AS_A_USER)
 
 test-install: $(ENVIRONMENT)
 	$(PYTHON) tests/install/check_installs.py $(CASES)
 
+test-long: build
+	$(PYTHON) -m pytest -m seeds --seeds 25
+
+# Python is not built with AddressSanitizer, so its runtime must load first, and leaks are not ours.
+test-sanitized: build
+	cmake -S csrc -B $(SANITIZED) -G Ninja --log-level=WARNING -DTORCH_GRADOPS_CUDA=0 \
+	  -DTORCH_ROOT="$$($(PYTHON) -c 'import torch; print(torch.__path__[0])')" \
+	  -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZER_FLAGS)"
+	cmake --build $(SANITIZED) -j $(JOBS)
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	  TORCH_GRADOPS_LIBRARY=$(CURDIR)/$(SANITIZED)/libtorch_gradops.so \
+	  $(PYTHON) -m pytest --capture=sys -k "not (emulation or inductor or test_deployment)"
+
+# PyTorch's cache would hide overruns and stale reads inside its own blocks.
+test-sanitized-cuda: build
+	for tool in memcheck racecheck initcheck; do \
+	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    $(PYTHON) -m pytest -m "kernels and not large" -k cuda || exit; \
+	done
+
 test-large: build
 	$(PYTHON) -m pytest -m large
 
-bench: build
+rivals: build
 	$(if $(ENVIRONMENT),$(PYTHON) -m pip install --quiet --group bench)
+
+sweep: consumer rivals
+	$(PYTHON) -m benchmarks.sweep --seed $(SEED)
+	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 20 --worst 5 --threads 1
+	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 20 --worst 5 --via torchscript
+	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 6 --worst 5 --via compile
+	cmake --build $(SWEEP)
+	$(SWEEP)/sweep $(SEED)
+
+bench: rivals
 	$(PYTHON) -m benchmarks $(FAMILY) --out docs/benchmarks
 
 lint: consumer
@@ -55,7 +92,7 @@ lint: consumer
 	ruff format --check
 	mypy
 	@clang-format --dry-run --Werror $(NATIVE_SOURCES)
-	$(PYTHON) .ci/tidy.py $(TREE) $(CONSUMER)
+	$(PYTHON) .ci/tidy.py $(TREE) $(CONSUMER) $(SWEEP)
 
 format: $(ENVIRONMENT)
 	ruff check --fix-only --quiet

@@ -17,17 +17,18 @@ from .measure import median_times
 from .report import markdown, milliseconds
 
 
-def same_padding(x: Tensor, window: int, stride: int) -> tuple[int, int]:
-    """Return the amounts before and after either axis of a square image."""
-    total = max(window - (x.shape[-1] - 1) % stride - 1, 0)
-    return total // 2, total - total // 2
+def same_padding(x: Tensor, window: int, stride: int) -> tuple[list[int], list[int] | None]:
+    """Return the padding that PyTorch's op can add itself and, if lopsided, what `F.pad` must."""
+    rows, columns = (max(window - (int(side) - 1) % stride - 1, 0) for side in x.shape[2:])
+    if rows % 2 == columns % 2 == 0:
+        return [rows // 2, columns // 2], None
+    return [0, 0], [columns // 2, columns - columns // 2, rows // 2, rows - rows // 2]
 
 
 def pad_and_convolve(x: Tensor, w: Tensor, stride: int, dilation: int = 1) -> Tensor:
-    before, after = same_padding(x, (w.shape[-1] - 1) * dilation + 1, stride)
-    if before != after:
-        x, before = F.pad(x, (before, after) * 2), 0
-    return F.conv2d(x, w, None, stride, before, dilation, x.shape[1] // w.shape[1])
+    even, lopsided = same_padding(x, (int(w.shape[-1]) - 1) * dilation + 1, stride)
+    x = F.pad(x, lopsided) if lopsided else x
+    return F.conv2d(x, w, None, stride, even, dilation, int(x.shape[1] // w.shape[1]))
 
 
 def transpose_and_crop(x: Tensor, w: Tensor, bias: Tensor, stride: int) -> Tensor:
@@ -37,15 +38,14 @@ def transpose_and_crop(x: Tensor, w: Tensor, bias: Tensor, stride: int) -> Tenso
 
 
 def pad_and_pool(x: Tensor, kind: str, window: int, stride: int) -> Tensor:
-    before, after = same_padding(x, window, stride)
+    even, lopsided = same_padding(x, window, stride)
     if kind == "max":
-        if before != after:
-            x, before = F.pad(x, (before, after) * 2, value=-math.inf), 0
-        return F.max_pool2d(x, window, stride, before)
-    if before == after:
-        return F.avg_pool2d(x, window, stride, before, count_include_pad=False)
+        x = F.pad(x, lopsided, value=-math.inf) if lopsided else x
+        return F.max_pool2d(x, window, stride, even)
+    if not lopsided:
+        return F.avg_pool2d(x, window, stride, even, count_include_pad=False)
     sums, counts = (
-        F.avg_pool2d(F.pad(t, (before, after) * 2), window, stride)
+        F.avg_pool2d(F.pad(t, lopsided), window, stride)
         for t in (x, x.new_ones(1, 1, *x.shape[2:]))
     )
     return sums / counts

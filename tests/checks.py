@@ -36,6 +36,28 @@ def is_dense(tensor):
     )
 
 
+def offset_by_one(x):
+    return x.new_empty(x.numel() + 1)[1:].view(x.shape).copy_(x)
+
+
+def reversed_strides(x):
+    order = list(reversed(range(x.dim())))
+    return x.permute(order).contiguous().permute(order)
+
+
+LAYOUTS = {
+    "channels_last": lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1) if x.dim() > 1 else x,
+    "permuted": reversed_strides,
+    "expanded": lambda x: x[:1].expand_as(x) if x.dim() else x,
+    "gapped": lambda x: torch.stack([x, x], -1)[..., 1],
+    "unaligned": offset_by_one,
+}
+
+
+def log_uniform(rng, most):
+    return int((most + 1) ** rng.random())
+
+
 def both_ways(op, inputs, upstream=None):
     """Return the result and the gradients of all floating inputs, under a seeded upstream."""
     inputs = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]

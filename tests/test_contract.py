@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map_only
 from . import torchscript
 from .checks import (
     FLOATS,
+    LAYOUTS,
     assert_matches_reference,
     assert_near,
     assert_same,
@@ -239,24 +240,6 @@ class TestTypes:
         expected = sample.module(*(x.bfloat16() if sample.autocasts else x for x in inputs))
         with torch.autocast(device.type, torch.bfloat16):
             assert_same(sample.module(*inputs), expected)
-
-
-def offset_by_one(x):
-    return x.new_empty(x.numel() + 1)[1:].view(x.shape).copy_(x)
-
-
-def reversed_strides(x):
-    order = list(reversed(range(x.dim())))
-    return x.permute(order).contiguous().permute(order)
-
-
-LAYOUTS = {
-    "channels_last": lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1) if x.dim() > 1 else x,
-    "permuted": reversed_strides,
-    "expanded": lambda x: x[:1].expand_as(x) if x.dim() else x,
-    "gapped": lambda x: torch.stack([x, x], -1)[..., 1],
-    "unaligned": offset_by_one,
-}
 
 
 @pytest.mark.kernels

@@ -100,7 +100,7 @@ def test_recorded_from_tensorflow(case, device):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.seeds(120)
 def test_random_layers_match_the_reference(seed, device):
     rng = random.Random(seed)
     groups, inputs, outputs = [
@@ -136,6 +136,8 @@ SHAPES = {
     "stem7_s2": ((1, 3, 70, 75), (20, 3, 7, 7), 2, 1),
     "stem11_s4": ((1, 4, 30, 140), (6, 4, 11, 11), 4, 1),
     "stem_many_strips": ((1, 1, 2, 600), (3, 1, 2, 3), 1, 1),
+    "thin": ((2, 5, 40, 3), (4, 5, 3, 2), (2, 1), (1, 2)),
+    "thin_dw": ((2, 18, 30, 2), (18, 1, 5, 3), 1, 1),
     "wide_pointwise": ((2, 70, 5, 5), (130, 70, 1, 1), 1, 1),
     "stride_past_the_image": ((2, 2, 5, 6), (2, 1, 2, 2), 2**24 - 1, 1),
     "dilation_past_the_image": ((2, 2, 5, 6), (3, 2, 3, 3), 1, 2**24 - 1),

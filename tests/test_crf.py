@@ -1,6 +1,7 @@
 """dense_crf, CrfRnn, DenseCrfLoss and logits_from_labels."""
 
 import math
+import random
 
 import pytest
 import torch
@@ -9,7 +10,14 @@ from torch import nn
 
 import torch_gradops as tg
 
-from .checks import assert_matches_reference, assert_near, assert_same, both_ways, thread_count
+from .checks import (
+    LAYOUTS,
+    assert_matches_reference,
+    assert_near,
+    assert_same,
+    both_ways,
+    thread_count,
+)
 from .reference.lattice import crf_loss, mean_field
 
 
@@ -32,6 +40,23 @@ def test_dense_crf_defaults(labels, iterations, device):
     )
     for one, other in zip(actual, expected, strict=True):
         torch.testing.assert_close(one.cpu().double(), other, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.kernels
+@pytest.mark.seeds(12)
+def test_random_crfs_match_the_reference(seed, device):
+    rng = random.Random(seed)
+    batch, labels = rng.randint(1, 3), rng.choice([2, 3, 5, 21, 33])
+    sides = [rng.randint(2, 14) for _ in "yx"] if rng.random() < 0.7 else [2, 3, rng.randint(1, 9)]
+    image = noise_image(batch, rng.randint(1, 4), *sides)
+    settings = rng.randint(1, 3), rng.randint(2, 80), rng.randint(8, 40), rng.randint(1, 4)
+    inputs = [torch.randn(batch, labels, *sides), *torch.randn(2, labels, labels)]
+    layout = rng.choice([*LAYOUTS.values()])
+    assert_matches_reference(
+        lambda x, *mixes: tg.dense_crf(x, image.to(device), *settings, *mixes),
+        lambda x, *mixes: mean_field(x, image, *settings, *mixes, "symmetric").softmax(1),
+        [layout(x.to(device).double()) for x in inputs],
+    )
 
 
 @pytest.mark.kernels
@@ -246,3 +271,25 @@ def test_logits_from_labels(device):
     )
     certain = tg.logits_from_labels(labels[None] > 0, 2, 1.0)
     assert certain.tolist() == [[[[0, -math.inf, -math.inf]], [[-math.inf, 0, 0]]]]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [((70000, 2, 2, 2), 1), ((1, 4096, 2, 2), 3), ((1, 2, 70000, 2), 1)],
+    ids=str,
+)
+def test_past_65535_or_with_the_most_labels(shape, channels, device):
+    logits = torch.randn(shape, device=device).double()
+    image = noise_image(shape[0], channels, *shape[2:], device=device)
+    eye, upstream = torch.eye(shape[1]).double(), torch.randn_like(logits)
+    expected = both_ways(
+        lambda x: mean_field(
+            x, image[-1:].cpu(), 2, 80, 13, 3, 3 * eye, 10 * eye, "symmetric"
+        ).softmax(1),
+        [logits[-1:].cpu()],
+        upstream[-1:].cpu(),
+    )
+    results = both_ways(lambda x: tg.dense_crf(x, image, 2), [logits], upstream)
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_near(actual[-1:], wanted)

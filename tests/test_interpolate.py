@@ -43,7 +43,7 @@ def true_adjoint(op, x, upstream):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.seeds(300)
 def test_random_calls_agree_with_pytorch(seed, device):
     rng = random.Random(seed)
     axes = rng.choice([1, 2, 2, 2, 3])

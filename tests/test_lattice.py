@@ -60,7 +60,7 @@ def test_features_of_a_million_do_not_wrap(device):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.seeds(40)
 def test_random_cases_match_the_reference(seed, device):
     rng = random.Random(seed)
     points = rng.choice([(1,), (37,), (300,), (7, 9), (3, 4, 5), (2, 1, 3, 4)])

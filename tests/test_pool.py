@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import torch_gradops as tg
 
@@ -30,6 +31,17 @@ def test_padding_loses_even_to_negative_infinity(device):
     assert gradient.sum() == 4
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(1, 2, 9, 4), (1, 2, 9, 1300), (2, 20, 9, 8)], ids=str)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("strides", [1, 2, 3])
+def test_ties_and_nans_go_as_in_pytorch(shape, layout, strides, device):
+    x = torch.randint(3, shape, device=device).float().contiguous(memory_format=layout)
+    x[..., 1, 2], x[..., 5:, :] = math.nan, -math.inf
+    ours = partial(tg.max_pool2d, ksize=3, strides=strides, padding="VALID")
+    assert_same(both_ways(ours, [x]), both_ways(lambda x: F.max_pool2d(x, 3, strides), [x]))
+
+
 @pytest.mark.parametrize("case", recorded.load("pool"))
 def test_recorded_from_tensorflow(case, device):
     op, arrays = partial(getattr(tg, case["op"]), **case["attrs"]), recorded.arrays_on(device, case)
@@ -41,7 +53,7 @@ def test_recorded_from_tensorflow(case, device):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.seeds(80)
 def test_random_windows_match_the_reference(seed, name, device):
     rng = random.Random(seed)
     ksize, strides = ([rng.randint(1, most) for _ in "yx"] for most in (7, 4))

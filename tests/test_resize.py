@@ -12,7 +12,14 @@ import torch.nn.functional as F
 import torch_gradops as tg
 
 from . import recorded
-from .checks import FLOATS, assert_matches_reference, assert_near, assert_same, both_ways
+from .checks import (
+    FLOATS,
+    assert_matches_reference,
+    assert_near,
+    assert_same,
+    both_ways,
+    log_uniform,
+)
 from .samples.resize import OPS
 
 pytestmark = pytest.mark.kernels
@@ -84,11 +91,7 @@ def test_the_layer_has_tensorflow_1s_rules_too(flags, device):
     )
 
 
-def log_uniform(rng, most):
-    return int(math.exp(rng.uniform(0, math.log(most + 1))))
-
-
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.seeds(200)
 def test_random_shapes_match_the_reference(seed, device):
     rng = random.Random(seed)
     op = rng.choice(list(OPS))
@@ -208,3 +211,21 @@ def test_one_plane_past_2_to_the_31_elements(device):
     large = tg.resize_nearest_neighbor(x, (2**16, 2**15 + 2**14))
     assert large[0, 0, -1, -1] == 3
     assert_same(tg.resize_bilinear(large, (2, 2), align_corners=True), x)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("op", [tg.resize_nearest_neighbor, tg.resize_bilinear])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((70000, 2, 3, 2), (2, 5)),
+        ((1, 70000, 3, 2), (2, 5)),
+        ((1, 2, 3, 2), (70000, 5)),
+        ((1, 2, 70000, 2), (9, 5)),
+    ],
+    ids=str,
+)
+def test_axes_past_65535(shape, size, layout, op, device):
+    x = torch.randn(shape, dtype=torch.float64, device=device).contiguous(memory_format=layout)
+    assert_matches_reference(partial(op, size=size), partial(OPS[op], size=size), [x])

@@ -109,7 +109,7 @@ def random_index(rng, shape):
 
 
 @kernels
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.seeds(300)
 def test_sliced_equals_numpy(seed, device):
     rng = random.Random(seed)
     rank = rng.choice([0, 1, 2, 2, 3, 3, 4, 4, 4, 5, 9])
@@ -210,3 +210,13 @@ def test_past_2_to_the_31_elements(device):
     assert flipped.numel() > 2**31
     assert_same(flipped[:2], x[-2:].flip(0, 2))
     assert torch.equal(tg.strided_slice_grad(x.shape, *entries, flipped, 7, 7), x)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("axis", range(4))
+def test_axes_past_65535(axis, device):
+    x = torch.randn([140000 if i == axis else 3 for i in range(4)], device=device)
+    index = np.s_[::-1, 1:, ::2, ::-2]
+    assert_same(
+        both_ways(lambda x: tg.sliced(x)[index], [x]), both_ways(lambda x: take(x, index), [x])
+    )

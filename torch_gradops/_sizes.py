@@ -23,6 +23,8 @@ def as_ints(values: Ints, count: int = 1) -> list[int]:
     """Return a list, which repeats a single number `count` times."""
     if isinstance(values, list):
         return values
+    if isinstance(values, int):
+        return [values] * count
     numbers: list[int] = []
     if isinstance(values, Tensor):
         values = values.expand([count]) if values.dim() == 0 else values
@@ -34,13 +36,11 @@ def as_ints(values: Ints, count: int = 1) -> list[int]:
         numbers = _listed(values, count)
     # TorchScript must learn a tuple's length before it can make a list of it.
     elif torch.jit.isinstance(values, tuple[int]):
-        numbers = list(values)  # type: ignore[arg-type]
+        numbers = list(values)
     elif torch.jit.isinstance(values, tuple[int, int]):
-        numbers = list(values)  # type: ignore[arg-type]
+        numbers = list(values)
     elif torch.jit.isinstance(values, tuple[int, int, int]):
-        numbers = list(values)  # type: ignore[arg-type]
-    elif isinstance(values, int):
-        numbers = [values] * count
+        numbers = list(values)
     else:
         numbers = list(values)
     return numbers

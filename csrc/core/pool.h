@@ -8,9 +8,9 @@ namespace torch_gradops::pool {
 // Finds each window's largest value, and its place in the plane. All three tensors are dense
 // [outer, height, width, inner], as for a resize.
 struct Maximum {
-  // Places within a window are ints.
+  // Float32 must count the pixels from one corner of a window to the other.
   static bool takes(const conv::Axis& y, const conv::Axis& x) {
-    return int64_t{y.taps} * x.inputs + x.taps < INT32_MAX;
+    return int64_t{y.taps} * x.inputs + x.taps < 1 << 24;
   }
 
   const void* input;

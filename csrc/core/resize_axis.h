@@ -43,11 +43,10 @@ struct Axis {
   }
 
   GRADOPS_HOST_DEVICE int nearest(int target) const {
-    const auto i = static_cast<float>(target);
-    const float position = coordinates == Coordinates::kHalfPixel      ? (i + 0.5f) * scale
-                           : coordinates == Coordinates::kAlignCorners ? roundf(i * scale)
-                                                                       : i * scale;
-    return std::min(static_cast<int>(position), sources - 1);
+    const float position = (static_cast<float>(target) + offset<float>()) * scale;
+    const int below = static_cast<int>(position);
+    const float rounds_up_from = coordinates == Coordinates::kAlignCorners ? 0.5f : 1;
+    return std::min(below + (position - static_cast<float>(below) >= rounds_up_from), sources - 1);
   }
 
   // The sources that a target reads. Neither end of the span ever moves back as targets advance.
@@ -101,6 +100,11 @@ struct Axis {
 
  private:
   template <typename C>
+  GRADOPS_HOST_DEVICE C offset() const {
+    return coordinates == Coordinates::kHalfPixel ? C{0.5} : C{0};
+  }
+
+  template <typename C>
   GRADOPS_HOST_DEVICE C stretch(C s) const {
     return antialias ? std::max(s, C{1}) : 1;
   }
@@ -108,10 +112,10 @@ struct Axis {
   // Where a target lies, with source j at j.
   template <typename C>
   GRADOPS_HOST_DEVICE C position(int target, C s) const {
-    const auto i = static_cast<C>(target);
-    const C at = coordinates == Coordinates::kHalfPixel ? std::fma(i + C{0.5}, s, C{-0.5}) : i * s;
-    return filter == Filter::kLinear ? std::min(std::max(at, C{0}), static_cast<C>(sources - 1))
-                                     : at;
+    const C at = std::fma(static_cast<C>(target) + offset<C>(), s, -offset<C>());
+    // max(at, 0), without the branch that would keep a loop over targets from becoming vector code
+    const C positive = (at + std::fabs(at)) / 2;
+    return filter == Filter::kLinear ? std::min(positive, static_cast<C>(sources - 1)) : at;
   }
 
   // For a normalised filter: where a target lies, with source j at j + 0.5.
@@ -132,7 +136,7 @@ struct Axis {
     if (filter == Filter::kLinear) {
       const C at = position(target, s);
       const int first = static_cast<int>(at);
-      return {first, at == static_cast<C>(first) ? 1 : 2};
+      return {first, 1 + (at != static_cast<C>(first))};
     }
     if (filter == Filter::kCubic) {
       const int below = static_cast<int>(std::floor(position(target, s)));

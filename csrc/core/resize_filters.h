@@ -8,8 +8,8 @@ namespace torch_gradops::resizing {
 enum class Filter : uint8_t {
   kNearest,
   kLinear,
-  kCubic,  // PyTorch's: a = -0.75, repeating the edge pixels
-  kBins,   // PyTorch's area: the mean of every pixel that the target touches
+  kCubic,   // PyTorch's: a = -0.75, repeating the edge pixels
+  kBins,    // PyTorch's area: the mean of every pixel that the target touches
   kWindow,  // pooling: the mean of the pixels under a sliding window
   // The rest drop taps outside the image, and are divided by the sum of those that are left.
   kCoverage,    // TensorFlow's area: each pixel by the share of it that the target covers

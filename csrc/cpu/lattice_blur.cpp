@@ -32,11 +32,11 @@ void blur_vertices(const Blur& job, const Real* gains, int64_t begin, int64_t en
   for (int64_t vertex = begin; vertex < end; ++vertex) {
     // The processor itself looks far enough ahead along the shortest rows.
     if (pitch > 4) {
-    prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 0), pitch);
-    prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 1), pitch);
-    prefetch_after(neighbors + 2 * vertex);
-    prefetch_after(in + vertex * pitch);
-    prefetch_after(out + vertex * pitch);
+      prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 0), pitch);
+      prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 1), pitch);
+      prefetch_after(neighbors + 2 * vertex);
+      prefetch_after(in + vertex * pitch);
+      prefetch_after(out + vertex * pitch);
     }
     const Real *back = neighbor(vertex, 0), *on = neighbor(vertex, 1);
     for (int64_t c = 0, at = vertex * pitch; c < pitch; c += Piece::kWidth) {

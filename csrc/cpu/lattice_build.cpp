@@ -1,5 +1,6 @@
-// Builds a lattice on the CPU. Each remainder of each image has its own set of vertices, so they are
-// filled in parallel, without locks, and number their vertices the same way at any thread count.
+// Builds a lattice on the CPU. Each remainder of each image has its own set of vertices, so they
+// are filled in parallel, without locks, and number their vertices the same way at any thread
+// count.
 #include <array>
 #include <mutex>
 #include <numeric>
@@ -143,7 +144,8 @@ class Builder {
       for (int j = 0; j < d_; ++j) {
         const int* plane = cells + j * points_ + first;
         const auto factor = static_cast<Code>(code_.factors[j]);
-        for (int i = 0; i < kCodeBatch; i += 16) prefetch_after(plane + i, kCodeBatch * sizeof(int));
+        for (int i = 0; i < kCodeBatch; i += 16)
+          prefetch_after(plane + i, kCodeBatch * sizeof(int));
         for (int i = 0; i < count; ++i) codes[i] += factor * key_coordinate(plane[i], corner);
       }
       set.insert(codes.data(), static_cast<int>(first), count, vertices + first,
@@ -212,9 +214,8 @@ void run(cpu::Target, const Build& job) {
   });
   if (!valid) return;
   const KeyCode code(ranges, features.dimensions);
-  code.fits(features.points)
-      ? Builder<DirectVertexSet>(job, cells, code).run()
-      : Builder<HashedVertexSet>(job, cells, code).run();
+  code.fits(features.points) ? Builder<DirectVertexSet>(job, cells, code).run()
+                             : Builder<HashedVertexSet>(job, cells, code).run();
 }
 
 void run(cpu::Target, const Weigh& job) {

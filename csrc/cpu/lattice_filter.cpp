@@ -117,7 +117,8 @@ GRADOPS_INLINE inline void add_to_vertices(Corners<Real> corners, int64_t point,
     const Real* from = row + c * kLanes<Real>;
     std::array<Piece, kCount> values;
     GRADOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) values[i] = Piece::load(from + i * Piece::kPartLanes, kSpacing<Piece>);
+    for (int i = 0; i < kCount; ++i)
+      values[i] = Piece::load(from + i * Piece::kPartLanes, kSpacing<Piece>);
     for (int part = 0; part < Piece::kParts; ++part) {
       for (int at = 0; at < kCount * Piece::kPartLanes; at += 16)
         prefetch_after(from + part * kSpacing<Piece> + at, to_next_run);
@@ -146,7 +147,8 @@ GRADOPS_INLINE inline void gather_from_vertices(Corners<Real> corners, int64_t p
       }
     }
     GRADOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
+    for (int i = 0; i < kCount; ++i)
+      sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
   }
 }
 
@@ -176,8 +178,8 @@ void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real
     // Neighbours mostly share their vertices, so in a larger group each sum waits for the last.
     tiles.template for_each_row<Piece, 2>(
         streams, [=](int64_t point, const Real* row, auto count) GRADOPS_INLINE {
-      add_to_vertices<Piece, count()>(mine, point, row, pitch, to_next_run);
-    });
+          add_to_vertices<Piece, count()>(mine, point, row, pitch, to_next_run);
+        });
   }
 }
 
@@ -260,9 +262,10 @@ struct Slicer {
     Streams streams;
     const auto corners = taps.load(tiles, streams);
     if (tiles.count() % kLanes<Real> != 0) tiles.clear();  // spare lanes must not slow the softmax
-    tiles.template for_each_row<Piece, Piece::kGroup>(streams, [=](int64_t point, Real* row, auto count) GRADOPS_INLINE {
-      gather_from_vertices<Piece, count()>(corners, point, row, pitch);
-    });
+    tiles.template for_each_row<Piece, Piece::kGroup>(
+        streams, [=](int64_t point, Real* row, auto count) GRADOPS_INLINE {
+          gather_from_vertices<Piece, count()>(corners, point, row, pitch);
+        });
     if (job.output.data != nullptr && !job.output.planar())
       return tiles.template store_rows<Piece>(job.output);
     tiles.template turn<Piece::kPartLanes, false>();

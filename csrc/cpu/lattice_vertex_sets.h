@@ -1,7 +1,7 @@
 // The vertices of one remainder of one image, numbered as they are met and found by their codes.
 //
-// find() gives -1 for an absent vertex. Where codes are hashes, same(other) confirms that the vertex
-// first touched by the point `other` is the one meant. insert() asks same(point, other).
+// find() gives -1 for an absent vertex. Where codes are hashes, same(other) confirms that the
+// vertex first touched by the point `other` is the one meant. insert() asks same(point, other).
 #pragma once
 
 #include <algorithm>
@@ -44,7 +44,9 @@ class VertexList {
 // For codes that are exact, and span few enough values to give each a place.
 class DirectVertexSet : public VertexList<uint32_t> {
  public:
-  void expect(int /*points*/, const CodeRange& range) { places_.assign(std::bit_ceil(range.span), -1); }
+  void expect(int /*points*/, const CodeRange& range) {
+    places_.assign(std::bit_ceil(range.span), -1);
+  }
 
   template <typename Same>
   int find(Code code, const Same&) const {
@@ -117,12 +119,14 @@ class HashedVertexSet : public VertexList<uint64_t> {
   GRADOPS_INLINE size_t probe(Code code, const Same& same) const {
     const bool low_bits_decide = range_.fits(uint64_t{1} << 32);
     const auto confirmed = [&](int vertex) {
-      return vertex < 0 || (vertices_[vertex].code == code && (range_.exact || same(vertices_[vertex].point)));
+      return vertex < 0 ||
+             (vertices_[vertex].code == code && (range_.exact || same(vertices_[vertex].point)));
     };
     for (size_t at = home(code);; at = (at + 1) & (slots_.size() - 1)) {
       const Slot slot = slots_[at];
       // One branch for both ends of the search, since which it will be cannot be foreseen.
-      const bool ends = std::min<uint32_t>(slot.vertex + 1, slot.low_bits ^ static_cast<uint32_t>(code)) == 0;
+      const bool ends =
+          std::min<uint32_t>(slot.vertex + 1, slot.low_bits ^ static_cast<uint32_t>(code)) == 0;
       if (ends && (low_bits_decide || confirmed(slot.vertex))) return at;
     }
   }
@@ -134,7 +138,8 @@ class HashedVertexSet : public VertexList<uint64_t> {
       return slot.vertex;
     slot = {static_cast<uint32_t>(code), size()};
     vertices_.push_back({code, point});
-    if (3 * vertices_.size() > slots_.size()) resize((slots_.size() < 1 << 17 ? 4 : 2) * slots_.size());
+    if (3 * vertices_.size() > slots_.size())
+      resize((slots_.size() < 1 << 17 ? 4 : 2) * slots_.size());
     return size() - 1;
   }
 

@@ -12,13 +12,13 @@
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
-// The least work, in elements, that repays waking another thread.
+// Work, in elements, beyond which another thread repays waking. It is ATen's figure.
 inline constexpr int64_t kGrainElements = 32768;
 
 // How many threads a job that touches this many elements should use.
 inline int64_t threads_for(int64_t elements) {
-  if (elements < 2 * kGrainElements) return 1;
-  return std::min<int64_t>(elements / kGrainElements, at::get_num_threads());
+  if (elements <= kGrainElements) return 1;
+  return std::min<int64_t>((elements - 1) / kGrainElements + 1, at::get_num_threads());
 }
 
 // Calls body(begin, end) on at most `threads` disjoint ranges that cover [0, count).

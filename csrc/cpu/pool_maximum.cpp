@@ -1,5 +1,8 @@
-// Max pooling on the CPU: down the window's rows, which is one dense pass in either layout, and
-// then along them.
+// Max pooling on the CPU. A pixel of many channels fills vectors by itself. Narrow pixels go down
+// the window's rows first, which is a dense pass in either layout, and then along them.
+//
+// A place is how many pixels a value lies past its window's corner. It is held in the values' type,
+// so that one mask picks both. A NaN wins, and of equal values the first in the plane.
 #include <limits>
 
 #include "core/pool.h"
@@ -13,28 +16,52 @@ namespace {
 
 using namespace cpu;
 
-// The largest values so far, and how many pixels each lies past its window's top left corner.
-template <typename Real>
-struct Leaders {
-  explicit Leaders(int64_t count) : values(count), places(count) {}
+// The part of a window that lies inside the image, along one axis.
+struct Extent {
+  Extent(const conv::Axis& axis, int first_window, int windows = 1)
+      : corner(first_window * axis.stride - axis.before),
+        first(std::max(corner, 0)),
+        count(std::min(corner + (windows - 1) * axis.stride + axis.taps, axis.inputs) - first) {}
 
-  Buffer<Real, 4096> values;
-  Buffer<int, 4096> places;
+  int corner, first, count;
 };
 
-// A NaN wins, and of equal values the first in the plane. Steps of 0 are known only at run time.
+// Calls found(offset, lanes, largest, place) for `count` adjacent elements, each with the window
+// of rows x columns pixels that starts at it.
+template <typename T, typename Found>
+GRADOPS_INLINE inline void scan(const T* in, int64_t count, int rows, int columns, int width,
+                                int64_t inner, const Found& found) {
+  using V = Vec<T>;
+  for_each_vector<T>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+    V largest(-std::numeric_limits<Accumulator<T>>::infinity()), best_place(0), row_place(0);
+    for (int64_t row = 0; row < rows; ++row, row_place = row_place + V(width)) {
+      const T* pixel = in + row * width * inner + at;
+      V place = row_place;
+      for (int column = 0; column < columns; ++column, pixel += inner, place = place + V(1)) {
+        prefetch_after(pixel);
+        const V value = load_vec(pixel, lanes), wins = (value > largest) | value.isnan();
+        largest = V::blendv(largest, value, wins);
+        best_place = V::blendv(best_place, place, wins);
+      }
+    }
+    found(at, lanes, largest, best_place);
+  });
+}
+
+// Steps of 0 are known only at run time.
 template <int kFromStep, int kToStep, typename Real>
-void challenge(const Real* __restrict values, const int* __restrict places, int64_t from_step,
-               Real* __restrict best, int* __restrict best_places, int64_t to_step, int64_t count,
-               int shift) {
+void challenge(const Real* __restrict values, const Real* __restrict places, int64_t from_step,
+               Real* __restrict best, Real* __restrict best_places, int64_t to_step, int64_t count,
+               Real shift) {
   for (int64_t i = 0; i < count; ++i) {
     const int64_t from = i * (kFromStep > 0 ? kFromStep : from_step),
                   to = i * (kToStep > 0 ? kToStep : to_step);
-    const Real value = values[from], leader = best[to];
-    const int place = places[from] + shift, leading_place = best_places[to];
-    const bool wins = (value > leader) | (value != value) | ((value == leader) & (place < leading_place));
-    best[to] = wins ? value : leader;
-    best_places[to] = wins ? place : leading_place;
+    const Real value = values[from], largest = best[to];
+    const Real place = places[from] + shift, best_place = best_places[to];
+    const bool wins =
+        (value > largest) | std::isnan(value) | ((value == largest) & (place < best_place));
+    best[to] = wins ? value : largest;
+    best_places[to] = wins ? place : best_place;
   }
 }
 
@@ -43,109 +70,155 @@ class RowMaker {
  public:
   explicit RowMaker(const Maximum& job)
       : job_(job),
-        piece_(static_cast<int>(std::clamp<int64_t>(
-            std::max<int64_t>(1024 / job.inner, job.x.taps) / job.x.stride, 1, job.x.outputs))),
-        columns_(std::min<int64_t>((piece_ - 1) * int64_t{job.x.stride} + job.x.taps, job.x.inputs) * job.inner),
-        windows_(piece_ * job.inner) {}
+        wide_(job.inner >= kFewestChannels),
+        piece_(wide_
+                   ? 1
+                   : std::clamp(std::max(kPieceElements / static_cast<int>(job.inner), job.x.taps) /
+                                    job.x.stride,
+                                1, job.x.outputs)),
+        column_room_(wide_ ? 0
+                           : std::min((piece_ - 1) * job.x.stride + job.x.taps, job.x.inputs) *
+                                 job.inner),
+        window_room_(piece_ * job.inner),
+        scratch_(2 * (column_room_ + window_room_)) {}
 
-  void operator()(int64_t row) {
-    const conv::Axis &y = job_.y, &x = job_.x;
-    const int64_t inner = job_.inner;
-    const int64_t start = row % y.outputs * y.stride - y.before, top = std::max<int64_t>(start, 0);
-    const auto rows = static_cast<int>(std::min<int64_t>(start + y.taps, y.inputs) - top);
-    const T* in = static_cast<const T*>(job_.input) + (row / y.outputs * y.inputs + top) * x.inputs * inner;
-    for (int first = 0; first < x.outputs; first += piece_) {
-      const int count = std::min(piece_, x.outputs - first), corner = first * x.stride - x.before;
-      const int left = std::max(corner, 0);
-      const int width = std::min(corner + (count - 1) * x.stride + x.taps, x.inputs) - left;
-      down_columns(in + left * inner, rows, width * inner);
-      along_row(corner - left, width, count);
-      store((row * x.outputs + first) * inner, top * x.inputs + corner, count);
+  void operator()(int64_t image, int y) const {
+    const int64_t inner = job_.inner, width = job_.x.inputs, outputs = job_.x.outputs;
+    const Extent rows(job_.y, y);
+    const T* in =
+        static_cast<const T*>(job_.input) + (image * job_.y.inputs + rows.first) * width * inner;
+    const int64_t offset = (image * job_.y.outputs + y) * outputs * inner;
+    if (outputs * inner < kFewestLanes && !wide_) return one_by_one(in, rows, offset);
+    for (int x = 0; x < outputs; x += piece_) {
+      const int count = std::min<int>(piece_, outputs - x);
+      const Extent columns(job_.x, x, count);
+      T* out = static_cast<T*>(job_.output) + offset + x * inner;
+      int64_t* indices = job_.indices + offset + x * inner;
+      if (wide_) {
+        scan_pixel(in + columns.first * inner, rows.count, columns.count, out);
+        store_indices(indices, rows.first * width + columns.first, 1);
+      } else {
+        down_columns(in + columns.first * inner, rows.count, columns.count);
+        along_row(columns, count, out);
+        store_indices(indices, rows.first * width + columns.corner, count);
+      }
     }
   }
 
  private:
-  void down_columns(const T* in, int rows, int64_t count) {
-    using V = Vec<T>;
-    const int64_t pitch = job_.x.inputs * job_.inner;
-    const int width = job_.x.inputs;
-    Real* best = columns_.values.data();
-    int* places = columns_.places.data();
-    for_each_vector<T>(0, count, [=](int64_t at, auto lanes) GRADOPS_INLINE {
-      V leader = load_vec(in + at, lanes), leading_row(0);
-      for (int row = 1; row < rows; ++row) {
-        prefetch_after(in + row * pitch + at);
-        const V value = load_vec(in + row * pitch + at, lanes), wins = (value > leader) | value.isnan();
-        leader = V::blendv(leader, value, wins);
-        leading_row = V::blendv(leading_row, V(row), wins);
-      }
-      store_vec(best + at, leader, lanes);
-      std::array<Real, kLanes<T>> found;
-      store_vec(found.data(), leading_row);
-      for (int i = 0; i < lane_count<T>(lanes); ++i) places[at + i] = static_cast<int>(found[i]) * width;
-    });
+  static constexpr int kFewestChannels = 6, kFewestLanes = 10, kPieceElements = 512;
+
+  Real* window_places() const { return scratch_.data(); }
+  Real* window_values() const { return window_places() + window_room_; }
+  Real* column_places() const { return window_values() + window_room_; }
+  Real* column_values() const { return column_places() + column_room_; }
+
+  template <typename Out>
+  GRADOPS_INLINE static auto storing(Out* values, Real* places) {
+    return [=](int64_t at, auto lanes, Vec<T> largest, Vec<T> place) GRADOPS_INLINE {
+      store_vec(values + at, largest, lanes);
+      store_vec(places + at, place, lanes);
+    };
   }
 
-  // `corner` is where the first window starts among the `width` columns.
-  void along_row(int corner, int width, int count) {
-    const int64_t inner = job_.inner, stride = job_.x.stride;
-    std::fill_n(windows_.values.data(), count * inner, -std::numeric_limits<Real>::infinity());
-    std::fill_n(windows_.places.data(), count * inner, INT32_MAX);
-    const int64_t taps = std::min<int64_t>(job_.x.taps, width - corner);
-    for (int64_t tap = std::max<int64_t>(-corner - (count - 1) * stride, 0); tap < taps; ++tap) {
-      const int64_t begin = ceil_div(std::max<int64_t>(-corner - tap, 0), stride);
-      const int64_t length = std::min<int64_t>(ceil_div(width - corner - tap, stride), count) - begin;
-      const auto run = [&](auto pass, int64_t offset, int64_t skipped, int64_t items) {
-        const int64_t from = (corner + tap + (begin + skipped) * stride) * inner + offset,
-                      to = (begin + skipped) * inner + offset;
-        pass(&columns_.values[from], &columns_.places[from], stride * inner, &windows_.values[to],
-             &windows_.places[to], inner, items, static_cast<int>(tap));
-      };
-      if (length <= 0) continue;
-      if (stride == 1) {
-        run(challenge<1, 1, Real>, 0, 0, length * inner);
-      } else if (inner == 1 && stride == 2) {
-        run(challenge<2, 1, Real>, 0, 0, length);
-      } else if (inner >= 8) {
-        for (int64_t pixel = 0; pixel < length; ++pixel) run(challenge<1, 1, Real>, 0, pixel, inner);
-      } else {
-        for (int64_t channel = 0; channel < inner; ++channel) run(challenge<0, 0, Real>, channel, 0, length);
+  GRADOPS_INLINE void scan_pixel(const T* in, int rows, int columns, T* out) const {
+    scan(in, job_.inner, rows, columns, job_.x.inputs, job_.inner, storing(out, window_places()));
+  }
+
+  void one_by_one(const T* in, const Extent& rows, int64_t offset) const {
+    const int64_t inner = job_.inner, width = job_.x.inputs;
+    for (int x = 0; x < job_.x.outputs; ++x) {
+      const Extent columns(job_.x, x);
+      for (int64_t channel = 0; channel < inner; ++channel, ++offset) {
+        Real largest = -std::numeric_limits<Real>::infinity();
+        int64_t best = columns.first;
+        for (int64_t first = best, row = 0; row < rows.count; ++row, first += width) {
+          for (int64_t place = first; place < first + columns.count; ++place) {
+            const Real value = in[place * inner + channel];
+            best += (place - best) & -int64_t{!(value <= largest)};
+            largest = std::max(largest, value);
+            if (std::isnan(value)) [[unlikely]]
+              largest = std::numeric_limits<Real>::infinity();
+          }
+        }
+        static_cast<T*>(job_.output)[offset] = in[best * inner + channel];
+        job_.indices[offset] = rows.first * width + best;
       }
     }
   }
 
-  void store(int64_t offset, int64_t corner, int count) const {
-    const int64_t inner = job_.inner, stride = job_.x.stride;
-    T* out = static_cast<T*>(job_.output) + offset;
-    const Real* values = windows_.values.data();
+  void down_columns(const T* in, int rows, int columns) const {
+    scan(in, columns * job_.inner, rows, 1, job_.x.inputs, job_.inner,
+         storing(column_values(), column_places()));
+  }
+
+  void along_row(const Extent& columns, int count, T* out) const {
+    constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+    const int64_t inner = job_.inner;
+    const int stride = job_.x.stride, padding = columns.first - columns.corner;
+    Real *values = window_values(), *places = window_places();
+    for_each_vector<T>(0, count * inner, [=](int64_t at, auto lanes) GRADOPS_INLINE {
+      storing(values, places)(at, lanes, Vec<T>(-kInfinity), Vec<T>(kInfinity));
+    });
+    const int taps = std::min(job_.x.taps, padding + columns.count);
+    for (int tap = std::max(padding - (count - 1) * stride, 0); tap < taps; ++tap) {
+      // The windows for which this tap is inside the image.
+      const int begin = tap >= padding ? 0 : ceil_div(padding - tap, stride),
+                room = padding + columns.count - tap;
+      const int64_t length = ((count - 1) * stride < room ? count : ceil_div(room, stride)) - begin;
+      const auto run = [&](auto pass, int64_t channel, int64_t items) {
+        const int64_t from = (tap - padding + begin * stride) * inner + channel,
+                      to = begin * inner + channel;
+        pass(column_values() + from, column_places() + from, stride * inner, values + to,
+             places + to, inner, items, tap);
+      };
+      if (stride == 1) {
+        run(challenge<1, 1, Real>, 0, length * inner);
+      } else if (inner == 1 && stride == 2) {
+        run(challenge<2, 1, Real>, 0, length);
+      } else {
+        for (int64_t channel = 0; channel < inner; ++channel)
+          run(challenge<0, 0, Real>, channel, length);
+      }
+    }
     for_each_vector<T>(0, count * inner, [=](int64_t at, auto lanes) GRADOPS_INLINE {
       store_vec(out + at, load_vec(values + at, lanes), lanes);
     });
-    int64_t* indices = job_.indices + offset;
-    const int* places = windows_.places.data();
+  }
+
+  GRADOPS_INLINE void store_indices(int64_t* __restrict indices, int64_t corner, int count) const {
+    const int64_t inner = job_.inner, stride = job_.x.stride;
+    const Real* places = window_places();
     if (inner == 1) {
-      for (int64_t x = 0; x < count; ++x, corner += stride) indices[x] = corner + places[x];
+      for (int64_t x = 0; x < count; ++x, corner += stride)
+        indices[x] = corner + static_cast<int>(places[x]);
       return;
     }
     for (int64_t x = 0; x < count; ++x, corner += stride, indices += inner, places += inner) {
-      for (int64_t c = 0; c < inner; ++c) indices[c] = corner + places[c];
+      for (int64_t c = 0; c < inner; ++c) indices[c] = corner + static_cast<int>(places[c]);
     }
   }
 
   const Maximum& job_;
+  bool wide_;
   int piece_;  // how many windows are made at once
-  Leaders<Real> columns_, windows_;
+  int64_t column_room_, window_room_;
+  Buffer<Real, 8192> scratch_;
 };
 
 }  // namespace
 
 void run(cpu::Target, const Maximum& job) {
   const int64_t rows = job.outer * job.y.outputs;
-  const int64_t threads = threads_for(rows * std::min(job.y.taps, job.y.inputs) * (job.x.inputs * job.inner + 32));
+  const int64_t row_work = std::min(job.y.taps, job.y.inputs) * (job.x.inputs * job.inner + 64);
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
-    parallel_for(rows, threads, [&](int64_t begin, int64_t end) {
-      RowMaker<T> make(job);
-      for (int64_t row = begin; row < end; ++row) make(row);
+    parallel_for(rows, threads_for(4 * rows * row_work), [&](int64_t begin, int64_t end) {
+      const RowMaker<T> make(job);
+      int64_t image = begin / job.y.outputs;
+      for (auto y = static_cast<int>(begin % job.y.outputs); begin < end; ++begin) {
+        make(image, y);
+        if (++y == job.y.outputs) y = 0, ++image;
+      }
     });
   });
 }

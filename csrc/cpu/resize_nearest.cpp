@@ -29,6 +29,10 @@ void move_pixels(const std::byte* in, std::byte* out, const int* sources, int co
   }
 }
 
+void list_sources(const Axis axis, int* sources) {
+  for (int target = 0; target < axis.targets; ++target) sources[target] = axis.nearest(target);
+}
+
 class PixelCopier {
  public:
   explicit PixelCopier(const Nearest& job)
@@ -36,7 +40,7 @@ class PixelCopier {
     constexpr std::array kByLog2{move_pixels<1>,  move_pixels<2>,  move_pixels<4>, move_pixels<8>,
                                  move_pixels<16>, move_pixels<32>, move_pixels<64>};
     move_ = kByLog2[std::bit_width<uint64_t>(std::min<int64_t>(bytes_, 64)) - 1];
-    for (int x = 0; x < count_; ++x) sources_[x] = job.x.nearest(x);
+    list_sources(job.x, sources_.data());
   }
 
   int source(int x) const { return sources_[x]; }
@@ -58,7 +62,7 @@ template <typename MakeRow>
 void for_each_row(const Nearest& job, bool reuse, const MakeRow& make_row) {
   const int64_t rows = job.rows();
   const Buffer<int> source_rows(job.y.targets);
-  for (int y = 0; y < job.y.targets; ++y) source_rows[y] = job.y.nearest(y);
+  list_sources(job.y, source_rows.data());
   const int64_t threads = threads_for(rows * job.x.targets * job.pixel_bytes / 4);
   parallel_for(rows, threads, [&](int64_t begin, int64_t end) {
     // Locals, since a store of bytes could change anything behind a pointer.

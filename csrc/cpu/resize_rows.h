@@ -5,6 +5,7 @@
 
 #include "core/resize_band.h"
 #include "cpu/buffer.h"
+#include "cpu/resize_lone_row.h"
 #include "cpu/resize_table.h"
 #include "cpu/simd.h"
 
@@ -52,6 +53,49 @@ GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>>
   });
 }
 
+// A pixel's taps along one axis, `step` elements apart.
+template <typename Real>
+struct Taps {
+  Weights<Real> weights;
+  int count;
+  int64_t step;
+};
+
+// Both passes at once for one pixel of `count` channels, with the sums of first, then second.
+template <typename In, typename Out, typename Real = Accumulator<Out>>
+GRADOPS_INLINE inline void blend_twice(const In* in, const Taps<Real>& first,
+                                       const Taps<Real>& second, int64_t count, Out* out) {
+  using V = Vec<Out>;
+  const auto make = [&]<int kVectors>(int64_t at) GRADOPS_INLINE {
+    std::array<V, kVectors> sums, halves;
+    GRADOPS_UNROLL
+    for (V& sum : sums) sum = V(0);
+    for (int j = 0; j < second.count; ++j) {
+      GRADOPS_UNROLL
+      for (V& half : halves) half = V(0);
+      const In* from = in + at + j * second.step;
+      for (int k = 0; k < first.count; ++k, from += first.step) {
+        GRADOPS_UNROLL
+        for (int i = 0; i < kVectors; ++i)
+          halves[i] =
+              at::vec::fmadd(V(first.weights[k]), load_vec(from + i * kLanes<Out>), halves[i]);
+      }
+      GRADOPS_UNROLL
+      for (int i = 0; i < kVectors; ++i)
+        sums[i] = at::vec::fmadd(V(second.weights[j]), halves[i], sums[i]);
+    }
+    GRADOPS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      prefetch_after(out + at + i * kLanes<Out>);
+      store_vec(out + at + i * kLanes<Out>, sums[i]);
+    }
+  };
+  int64_t at = 0;
+  for (; at + 4 * kLanes<Out> <= count; at += 4 * kLanes<Out>) make.template operator()<4>(at);
+  for (; at < count; at += kLanes<Out>)
+    make.template operator()<1>(std::min(at, count - kLanes<Out>));
+}
+
 // Resamples rows along their length, for one run of output columns.
 //
 // A pixel of many channels fills vectors by itself. With few channels, a strip of rows is turned on
@@ -65,15 +109,15 @@ class RowResampler {
     const int first = band.span(columns.first).first;
     inputs_ = {first, band.span(columns.end() - 1).end() - first};
     columns_ = columns.count;
-    first_column_ = columns.first;
     inner_ = inner;
-    sideways_ = inner < kLanes<Real> && rows * (inner == 1 ? 2 : 4) >= kLanes<Real> && input_width() <= kWidestStrip;
-    scatters_ = !sideways_ && inner == 1 && band.transposed;
-    scatters_ ? table_.fill_within(band.axis, inputs_, columns) : table_.fill(band, columns);
-    if (sideways_) return plan_strips();
-    if (inner == 1) strip_.reserve(columns.count + kDiscards);
+    sideways_ = inner < kLanes<Real> && rows * (inner == 1 ? 2 : 4) >= kLanes<Real> &&
+                input_width() <= kWidestStrip;
+    if (!sideways_ && inner == 1) return lone_.plan(band, inputs_, columns);
+    table_.fill(band, columns);
+    if (sideways_) plan_strips();
   }
 
+  const BandTable<Real>& table() const { return table_; }  // unless there is one channel
   int strip_rows() const { return sideways_ ? kLanes<Real> : 1; }
   int64_t input_offset() const { return inputs_.first * inner_; }
   int64_t input_width() const { return inputs_.count * inner_; }
@@ -85,10 +129,8 @@ class RowResampler {
     if (sideways_) {
       turn_strip(in, in_pitch, rows);
       resample_strip(out, out_pitch, rows);
-    } else if (scatters_) {
-      scatter_row(in, out);
     } else if (inner_ == 1) {
-      gather_row(in, out);
+      lone_(in, out);
     } else {
       blend_pixels(in, out);
     }
@@ -96,7 +138,6 @@ class RowResampler {
 
  private:
   static constexpr int64_t kWidestStrip = 1 << 16;
-  static constexpr int kDiscards = 16, kFewTaps = 8;
 
   struct Tap {
     int offset;  // into strip_
@@ -174,64 +215,15 @@ class RowResampler {
     }
   }
 
-  template <typename In, typename Out>
-  void gather_row(const In* in, Out* out) const {
-    Real* __restrict sums = strip_.data();
-    const int *firsts = table_.firsts(), *counts = table_.counts();
-    const int columns = columns_, origin = inputs_.first;
-    std::fill_n(sums, columns, Real{0});
-    if (table_.taps() > kFewTaps) {
-      for (int x = 0; x < columns; ++x) {
-        for (int k = 0; k < counts[x]; ++k)
-          sums[x] = multiply_add<Real>(table_.weights(x)[k], in[firsts[x] - origin + k], sums[x]);
-      }
-      return store_sums(out);
-    }
-    for (int k = 0; k < table_.taps(); ++k) {
-      const Real* weights = table_.tap_weights(k);
-      for (int x = 0; x < columns; ++x) {
-        const Real value = in[firsts[x] - origin + std::min(k, counts[x] - 1)];
-        sums[x] = multiply_add<Real>(weights[x], k < counts[x] ? value : 0, sums[x]);
-      }
-    }
-    store_sums(out);
-  }
-
-  // A lone row of a gradient follows the forward band, whose table is quicker to make. From the
-  // last tap to the first, each output meets its inputs in their order, as on the other paths.
-  template <typename In, typename Out>
-  void scatter_row(const In* in, Out* out) const {
-    Real* __restrict sums = strip_.data();
-    const int *firsts = table_.firsts(), *counts = table_.counts();
-    const int columns = columns_, origin = first_column_;
-    std::fill_n(sums, columns + kDiscards, Real{0});
-    for (int k = table_.taps() - 1; k >= 0; --k) {
-      const Real* weights = table_.tap_weights(k);
-      for (int i = 0, end = table_.size(); i < end; ++i) {
-        const int wanted = firsts[i] - origin + k, discard = columns + (i & (kDiscards - 1));
-        Real& sum = sums[k < counts[i] ? wanted : discard];
-        sum = multiply_add<Real>(weights[i], in[i], sum);
-      }
-    }
-    store_sums(out);
-  }
-
-  template <typename Out>
-  void store_sums(Out* out) const {
-    const Real* sums = strip_.data();
-    for_each_vector<Real>(0, columns_, [&](int64_t at, auto lanes) GRADOPS_INLINE {
-      store_vec(out + at, load_vec(sums + at, lanes), lanes);
-    });
-  }
-
   resizing::Span inputs_{};
+  LoneRow<Real> lone_;
   BandTable<Real> table_;
-  Buffer<Real, 4096> strip_;  // [input_width, lanes], padding and zeros; or one row's sums
+  Buffer<Real, 4096> strip_;  // [input_width, lanes], then padding and the column of zeros
   Buffer<Tap> taps_;          // [taps, tap_pitch_]
   int64_t tap_pitch_ = 0;
   int64_t inner_ = 0;
-  int first_column_ = 0, columns_ = 0;
-  bool sideways_ = false, scatters_ = false;
+  int columns_ = 0;
+  bool sideways_ = false;
 };
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

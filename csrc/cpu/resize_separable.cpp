@@ -38,6 +38,24 @@ struct RowCursor {
   int index;  // the output row within the plane
 };
 
+// Most rows of a reduction's gradient are zeros. One long memset need not read what it overwrites.
+template <typename T>
+class ZeroFiller {
+ public:
+  void add(T* from, int64_t count) {
+    if (from != end_) flush(), begin_ = from;
+    end_ = from + count;
+  }
+
+  void flush() {
+    if (begin_ != end_) std::memset(static_cast<void*>(begin_), 0, (end_ - begin_) * sizeof(T));
+    begin_ = end_;
+  }
+
+ private:
+  T *begin_ = nullptr, *end_ = nullptr;
+};
+
 // One thread's state.
 template <typename In, typename Out>
 class TileWorker {
@@ -58,6 +76,7 @@ class TileWorker {
     across_.plan(job_.x, columns, job_.inner, rows);
     const In* in = static_cast<const In*>(job_.input) + across_.input_offset();
     Out* out = static_cast<Out*>(job_.output) + begin * out_pitch_ + columns.first * job_.inner;
+    if (shares_no_sums(grows)) return pixel_by_pixel(in, out, begin, end, grows);
     grows ? resample_then_blend(in, out, begin, end) : blend_then_resample(in, out, begin, end);
   }
 
@@ -106,9 +125,48 @@ class TileWorker {
     across_(strip, pitch, out, out_pitch, rows);
   }
 
+  // Whether half-done rows would save no work, as when windows do not overlap.
+  bool shares_no_sums(bool grows) const {
+    if (!flat_ || job_.inner < 2 * kLanes<Real>) return false;
+    const BandTable<Real>& x = across_.table();
+    return grows ? x.taps() == 1 && y_.taps() == 1
+                 : int64_t{x.taps()} * x.size() * job_.inner <= across_.input_width();
+  }
+
+  void pixel_by_pixel(const In* in, Out* out, int64_t begin, int64_t end, bool grows) {
+    const BandTable<Real>& x = across_.table();
+    const int64_t inner = job_.inner;
+    ZeroFiller<Out> zeros;
+    for (RowCursor row(job_.y, begin); begin < end; ++begin, row.advance(), out += out_pitch_) {
+      const Span rows = y_.span(row.index);
+      if (rows.count == 0) {
+        zeros.add(out, across_.output_width());
+        continue;
+      }
+      const Taps<Real> down{y_.weights(row.index), rows.count, in_pitch_};
+      const In* top = in + (row.plane_start() + rows.first) * in_pitch_;
+      for (int i = 0; i < x.size(); ++i) {
+        const Taps<Real> along{x.weights(i), x.span(i).count, inner};
+        blend_twice(top + (x.span(i).first - x.span(0).first) * inner, grows ? along : down,
+                    grows ? down : along, inner, out + i * inner);
+      }
+    }
+    zeros.flush();
+  }
+
+  void resample_only(const In* in, Out* out, int64_t begin, int64_t end) {
+    for (const int strip = across_.strip_rows(); begin < end;
+         begin += strip, out += strip * out_pitch_) {
+      across_(in + begin * in_pitch_, in_pitch_, out, out_pitch_,
+              static_cast<int>(std::min<int64_t>(strip, end - begin)));
+    }
+  }
+
   void blend_then_resample(const In* in, Out* out, int64_t begin, int64_t end) {
     const int64_t width = across_.input_width(), pitch = scratch_pitch(width), step = in_pitch_;
     const int strip = across_.strip_rows();
+    if (flat_ && job_.y.inputs() == 1 && job_.y.outputs() == 1)
+      return resample_only(in, out, begin, end);
     Real* blended = scratch_.reserve(strip * pitch);
     RowCursor row(job_.y, begin);
     for (; begin < end; begin += strip, out += strip * out_pitch_) {
@@ -134,16 +192,24 @@ class TileWorker {
     Real* ring = scratch_.reserve(slots * pitch);
     const auto slot = [=](int64_t row) { return ring + (row & (slots - 1)) * pitch; };
     const int64_t origin = input_rows_begin(begin), needed = input_rows_end(end) - origin;
+    ZeroFiller<Out> zeros;
     int64_t ready = 0;
     for (RowCursor row(job_.y, begin); begin < end; ++begin, row.advance(), out += out_pitch_) {
       const Span span = y_.span(row.index);
+      if (span.count == 0 || (!flat_ && z_.span(row.plane % job_.z.outputs()).count == 0)) {
+        zeros.add(out, width);
+        continue;
+      }
+      zeros.flush();
       const int64_t first = row.plane_start() + span.first - origin;
-      for (; ready < first + span.count; ready += strip) {
+      for (ready = std::max(ready, first & -int64_t{strip}); ready < first + span.count;
+           ready += strip) {
         const int rows = static_cast<int>(std::min<int64_t>(strip, needed - ready));
         resample_input_rows(in, origin + ready, rows, slot(ready), pitch);
       }
       blend([=](int k) { return slot(first + k); }, y_.weights(row.index), span.count, width, out);
     }
+    zeros.flush();
   }
 
   const Separable& job_;
@@ -171,11 +237,14 @@ void run_typed(const Separable& job) {
   const bool by_columns = rows <= kTileRows && longer_row >= threads * kTileElements / 4;
   const int64_t wanted_x = by_columns ? round_up(by_length, threads) : by_length;
   // Neighbouring tiles both read their common taps, so a tile spans several outputs.
-  const int64_t tile_width = std::max<int64_t>(ceil_div(width, wanted_x), std::min<int64_t>(width, 8));
+  const int64_t tile_width =
+      std::max<int64_t>(ceil_div(width, wanted_x), std::min<int64_t>(width, 8));
   const int64_t tiles_x = ceil_div(width, tile_width);
   const int64_t wanted_y = tiles_x == 1 ? 1 : ceil_div(rows, kTileRows);
   const int64_t tiles = wanted_y * tiles_x;
-  const int64_t tiles_y = tiles >= 8 * threads || tiles % threads == 0 ? wanted_y : std::min(round_up(wanted_y, threads), rows);
+  const int64_t tiles_y = tiles >= 8 * threads || tiles % threads == 0
+                              ? wanted_y
+                              : std::min(round_up(wanted_y, threads), rows);
 
   parallel_for(tiles_y * tiles_x, threads, [&](int64_t begin, int64_t end) {
     TileWorker<In, Out> worker(job, z, y);

@@ -47,7 +47,8 @@ class BandTable {
  private:
   // With few rows the table is most of the work, so the plain filters get vector loops.
   template <typename Body>
-  __attribute__((flatten, noinline)) static void with_known_filter(const Axis& axis, const Body& body) {
+  __attribute__((flatten, noinline)) static void with_known_filter(const Axis& axis,
+                                                                   const Body& body) {
     const auto attempt = [&](Filter filter) {
       if (axis.filter != filter || axis.precise_scale > 0) return false;
       Axis known = axis;
@@ -55,7 +56,9 @@ class BandTable {
       body(known);
       return true;
     };
-    if (!attempt(Filter::kLinear) && !attempt(Filter::kNearest) && !attempt(Filter::kBins) && !attempt(Filter::kWindow)) body(axis);
+    if (!attempt(Filter::kLinear) && !attempt(Filter::kNearest) && !attempt(Filter::kBins) &&
+        !attempt(Filter::kWindow))
+      body(axis);
   }
 
   void evaluate(const Axis axis, const Span targets, const Span sources) {

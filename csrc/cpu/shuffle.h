@@ -58,7 +58,7 @@ struct ByteShuffle {
 
 // Calls body(std::type_identity<Shuffle>) and returns true, if a shuffle beats moving items one by
 // one. Items are made of units of `unit_bytes`, and about `stride_bytes` apart in the input.
-// `spreads` says that the output is at least twice as long as the input.
+// `spreads` says that one vector of input is enough for one of output.
 template <typename Body>
 bool with_shuffle([[maybe_unused]] int64_t unit_bytes, [[maybe_unused]] double stride_bytes,
                   [[maybe_unused]] bool spreads, [[maybe_unused]] const Body& body) {

@@ -46,15 +46,6 @@ GRADOPS_INLINE inline Real multiply_add(Real a, Real b, Real c) {
 struct Full {};
 
 template <typename T>
-constexpr int lane_count(Full) {
-  return kLanes<T>;
-}
-template <typename T>
-constexpr int lane_count(int count) {
-  return count;
-}
-
-template <typename T>
 GRADOPS_INLINE inline Vec<T> load_vec(const T* from, Full = {}) {
   if constexpr (std::is_floating_point_v<T>) {
     return Vec<T>::loadu(from);

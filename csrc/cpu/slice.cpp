@@ -238,7 +238,8 @@ void run(cpu::Target, const Place& job) {
   const double per_element = static_cast<double>(stride) / std::max(layout.item_elements / 2, 1);
   const bool repays_a_plan =
       period <= kLongestPeriod && layout.lines * line.count * period >= kFewestBytes;
-  if (repays_a_plan && with_shuffle(job.element_bytes, per_element, period >= 2 * stride,
+  if (repays_a_plan && with_shuffle(job.element_bytes, per_element,
+                                    period >= (layout.item_elements == 1 ? 1 : 2) * stride,
                                     [&]<typename Shuffle>(std::type_identity<Shuffle>) {
                                       shuffle_lines<Shuffle>(job, layout, by_element);
                                     })) {

@@ -45,6 +45,26 @@ Strided filter_of(at::Tensor& filter, Axes axes, Pass pass, Backend backend) {
   return memory;
 }
 
+// The CPU's kernels pay for each row, so these two give them long ones.
+bool is_thin(const Layer& layer) {
+  return layer.x.inputs <= 6 && layer.x.outputs <= 6 &&
+         std::min(layer.y.inputs, layer.y.outputs) >= 3 * layer.x.inputs;
+}
+
+void join_rows_if_pointwise(Convolution& job) {
+  const auto is_pointwise = [](const Axis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.inputs == axis.outputs;
+  };
+  const auto rows_adjoin = [&](const Strided& image) {
+    return image.row == image.column * job.x.inputs;
+  };
+  if (is_pointwise(job.y) && is_pointwise(job.x) && rows_adjoin(job.input) &&
+      rows_adjoin(job.output) && int64_t{job.y.inputs} * job.x.inputs < kSideLimit) {
+    job.x.inputs = job.x.outputs *= job.y.inputs;
+    job.y.inputs = job.y.outputs = 1;
+  }
+}
+
 void run_own(Convolution job, Route route, const Attributes& attributes, Operands operands,
              at::MemoryFormat layout) {
   const c10::Device device = operands.input.device();
@@ -54,16 +74,27 @@ void run_own(Convolution job, Route route, const Attributes& attributes, Operand
   if (job.pass != Pass::kOutput) operands.output = readable(operands.output, axes, layout);
   job.input = strided(operands.input, job.pass == Pass::kInput, axes);
   job.output = strided(operands.output, job.pass == Pass::kOutput, axes);
-  job.filter = filter_of(operands.filter, attributes.filter_axes(), job.pass, backend);
+  if (backend != Backend::kCuda) join_rows_if_pointwise(job);
+  const at::Tensor filter = operands.filter;
+  const Axes filter_axes = attributes.filter_axes();
+  const bool turned = backend != Backend::kCuda && is_thin(job);
+  if (turned) {
+    std::swap(job.y, job.x);
+    for (Strided* image : {&job.input, &job.output}) std::swap(image->row, image->column);
+    operands.filter = filter.transpose(filter_axes[2], filter_axes[3]).contiguous();
+  }
+  job.filter = filter_of(operands.filter, filter_axes, job.pass, backend);
   if (operands.bias.defined()) {
     operands.bias = operands.bias.contiguous();
     job.bias = operands.bias.const_data_ptr();
   }
   TensorScratch scratch(operands.input);
   job.scratch = &scratch;
-  if (route == Route::kDepthwise) return launch(device, Depthwise{job});
-  if (route == Route::kStem) return launch(device, Stem{job});
-  launch(device, General{job});
+  route == Route::kDepthwise ? launch(device, Depthwise{job})
+  : route == Route::kStem    ? launch(device, Stem{job})
+                             : launch(device, General{job});
+  if (turned && job.pass == Pass::kFilter)
+    filter.copy_(operands.filter.transpose(filter_axes[2], filter_axes[3]));
 }
 
 at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,

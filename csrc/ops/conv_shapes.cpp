@@ -20,12 +20,6 @@ void check_channels(const Names& names, const Attributes& attributes, c10::SymIn
                     filter);
 }
 
-double known_elements(c10::SymIntArrayRef shape) {
-  double count = 1;
-  for (const c10::SymInt& size : shape) count *= size.maybe_as_int().value_or(1);
-  return count;
-}
-
 c10::SymInt keras_side(const Attributes& attributes, int axis, const c10::SymInt& side,
                        const c10::SymInt& taps) {
   const int64_t stride = attributes.strides[axis];
@@ -90,10 +84,7 @@ Shape output_shape(const Names& names, const Attributes& attributes, c10::SymInt
     const int dim = attributes.format.height + axis;
     output[dim] = attributes.outputs(names.op, axis, input[dim], filter[axes[2 + axis]]);
   }
-  TORCH_CHECK_VALUE(std::max(known_elements(input), known_elements(output)) < 0x1p59, names.op,
-                    ": ", names.input, " and ", names.output,
-                    " must each have fewer than 2^59 elements, got shapes ", input, " and ",
-                    c10::SymIntArrayRef(output));
+  check_elements(names.op, names.output, output);
   return output;
 }
 

@@ -87,6 +87,7 @@ void Sliding::check_image(std::string_view op, std::string_view name,
   TORCH_CHECK_VALUE(!known_below(shape[0], 0) && std::ranges::all_of(shape.slice(1), fits), op,
                     ": ", name, " must have channels, height and width from 0 to ", kSideLimit - 1,
                     ", got shape ", shape);
+  check_elements(op, name, shape);
 }
 
 c10::SymInt Sliding::span(int axis, const c10::SymInt& taps) const {

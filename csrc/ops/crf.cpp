@@ -87,6 +87,7 @@ struct CrfRnn {
     constexpr std::string_view kOp = "CrfRnn";
     const c10::SymInt labels = count_labels(kOp, logits, iterations);
     const auto checked = [&](const at::Tensor& matrix) {
+      result_type(kOp, "a parameter", matrix);
       TORCH_CHECK_VALUE(
           matrix.dim() == 2 && matrix.sym_size(0) == labels && matrix.sym_size(1) == labels, kOp,
           ": logits must have num_classes labels, to match parameters of shape ",
@@ -141,6 +142,7 @@ struct LossInputs {
       return interpolate(tensor, std::nullopt, std::vector(tensor.dim() - 2, scale_factor), mode);
     };
     if (mask) {
+      result_type(kOp, "mask", *mask);
       c10::SymDimVector shape(probabilities.sym_sizes());
       const int64_t channel_axis = probabilities.dim() > 3;
       shape[channel_axis] = 1;

@@ -185,7 +185,7 @@ class Loop {
 
 c10::SymDimVector MeanField::history_shape() const {
   c10::SymDimVector shape(inputs[0].sym_sizes());
-  shape.insert(shape.begin(), iterations + softmax);
+  shape.insert(shape.begin(), std::min(iterations, int64_t{1} << 61) + softmax);
   return shape;
 }
 

@@ -76,6 +76,8 @@ static at::Tensor composed(at::TensorList inputs, at::TensorList graphs, int64_t
 static at::Tensor run_forward(const MeanField& loop, at::Tensor* history) {
   check(loop);
   const at::Tensor& logits = loop.inputs[0];
+  if (history != nullptr)
+    check_elements("mean_field", "the logits of all iterations", loop.history_shape());
   at::Tensor result = new_result(logits, logits.sym_sizes(), logits.scalar_type());
   if (history != nullptr) *history = new_result(logits, loop.history_shape(), logits.scalar_type());
   if (!logits.is_meta() && logits.numel() > 0)

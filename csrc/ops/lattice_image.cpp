@@ -75,6 +75,7 @@ struct Bandwidth {
     }
     at::Tensor values = each.size() == 1 ? each[0] : at::cat(each);
     if (factor) {
+      result_type(op, name, *factor);
       // A NaN feature is refused when the lattice is built, so this check needs no synchronisation.
       values = values.mul(factor->to(options));
       values = values.where(values.gt(0).logical_and(values.isfinite()),

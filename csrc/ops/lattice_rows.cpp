@@ -11,7 +11,8 @@ Shape shape_of(const at::Tensor& values) {
   return {kernel_dtype("lattice_filter", "values", values.scalar_type()),
           static_cast<int>(values.size(0)),
           static_cast<int>(c10::multiply_integers(values.sizes().slice(2))), values.size(1),
- values.size(1) <= 2 && values.scalar_type() == at::kFloat && backend_for(values.device()) != Backend::kCuda};
+          values.size(1) <= 2 && values.scalar_type() == at::kFloat &&
+              backend_for(values.device()) != Backend::kCuda};
 }
 
 Field field_of(const at::Tensor& values) {

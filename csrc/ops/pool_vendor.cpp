@@ -12,7 +12,8 @@ namespace torch_gradops::pool {
 
 constexpr conv::Pair kUndilated{1, 1};
 
-Vendor::Vendor(const Plane& plane, conv::Padding padding) : rounds_up_(padding == conv::Padding::kSame) {
+Vendor::Vendor(const Plane& plane, conv::Padding padding)
+    : rounds_up_(padding == conv::Padding::kSame) {
   for (const int axis : {0, 1}) {
     ksize_[axis] = plane[axis].taps;
     strides_[axis] = plane[axis].stride;
@@ -26,11 +27,13 @@ at::Tensor Vendor::without_spares(const at::Tensor& pooled) const {
 }
 
 at::Tensor Vendor::average(const at::Tensor& input) const {
-  return without_spares(at::avg_pool2d(input, ksize_, strides_, padding_, rounds_up_, /*count_include_pad=*/false));
+  return without_spares(
+      at::avg_pool2d(input, ksize_, strides_, padding_, rounds_up_, /*count_include_pad=*/false));
 }
 
 std::tuple<at::Tensor, at::Tensor> Vendor::maximum(const at::Tensor& input) const {
-  const auto [values, indices] = at::max_pool2d_with_indices(input, ksize_, strides_, padding_, kUndilated, rounds_up_);
+  const auto [values, indices] =
+      at::max_pool2d_with_indices(input, ksize_, strides_, padding_, kUndilated, rounds_up_);
   return {without_spares(values), without_spares(indices)};
 }
 
@@ -38,11 +41,13 @@ std::tuple<at::Tensor, at::Tensor> Vendor::maximum(const at::Tensor& input) cons
 void Vendor::spread(const at::Tensor& grad, const at::Tensor& indices, at::Tensor& result,
                     at::MemoryFormat layout) const {
   const auto with_zero_spares = [&](const at::Tensor& pooled) {
-    return conv::reframe(pooled, spares_, {grad.size(2) + spares_[0], grad.size(3) + spares_[1]}, layout);
+    return conv::reframe(pooled, spares_, {grad.size(2) + spares_[0], grad.size(3) + spares_[1]},
+                         layout);
   };
   if (indices.defined()) {
-    at::max_pool2d_with_indices_backward_out(result, with_zero_spares(grad), result, ksize_, strides_,
-                                             padding_, kUndilated, rounds_up_, with_zero_spares(indices));
+    at::max_pool2d_with_indices_backward_out(result, with_zero_spares(grad), result, ksize_,
+                                             strides_, padding_, kUndilated, rounds_up_,
+                                             with_zero_spares(indices));
   } else {
     at::avg_pool2d_backward_out(result, with_zero_spares(grad), result, ksize_, strides_, padding_,
                                 rounds_up_, /*count_include_pad=*/false, std::nullopt);

@@ -26,15 +26,17 @@ at::Tensor new_like(const at::Tensor& image, c10::SymIntArrayRef shape, at::Scal
 
 bool on_gpu(const at::Tensor& image) { return backend_for(image.device()) == Backend::kCuda; }
 
-std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tensor& input, const Plane& plane,
-                                                  at::MemoryFormat layout) {
-  const std::array<c10::SymInt, 4> shape{input.size(0), input.size(1), plane[0].outputs, plane[1].outputs};
+std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tensor& input,
+                                                  const Plane& plane, at::MemoryFormat layout) {
+  const std::array<c10::SymInt, 4> shape{input.size(0), input.size(1), plane[0].outputs,
+                                         plane[1].outputs};
   at::Tensor values = new_result(input, shape, input.scalar_type(), layout);
   at::Tensor indices = new_result(input, shape, at::kLong, layout);
   const int64_t inner = layout == at::MemoryFormat::ChannelsLast ? input.size(1) : 1;
-  launch_on_cpu(Maximum{input.const_data_ptr(), values.mutable_data_ptr(), indices.mutable_data_ptr<int64_t>(),
-                        kernel_dtype(op, "input", input.scalar_type()), input.size(0) * input.size(1) / inner,
-                        inner, plane[0], plane[1]});
+  launch_on_cpu(Maximum{input.const_data_ptr(), values.mutable_data_ptr(),
+                        indices.mutable_data_ptr<int64_t>(),
+                        kernel_dtype(op, "input", input.scalar_type()),
+                        input.size(0) * input.size(1) / inner, inner, plane[0], plane[1]});
   return {std::move(values), std::move(indices)};
 }
 
@@ -91,7 +93,8 @@ Windows::Shape Windows::input_shape(const at::Tensor& grad, c10::SymIntArrayRef 
 }
 
 conv::Axis Windows::axis_for(int axis, int64_t side) const {
-  return sliding_.axis(axis, side, sliding_.outputs(op_, axis, side, ksize_[axis]).expect_int(), ksize_[axis]);
+  return sliding_.axis(axis, side, sliding_.outputs(op_, axis, side, ksize_[axis]).expect_int(),
+                       ksize_[axis]);
 }
 
 Plane Windows::plane_of(const at::Tensor& input) const {
@@ -109,9 +112,14 @@ at::Tensor Windows::finish(const at::Tensor& image, const at::Tensor& like) cons
 at::Tensor Windows::resampled(const at::Tensor& image, const Shape& shape, bool adjoint) const {
   constexpr auto kFilter = resizing::Filter::kWindow;
   const auto axis = [&](size_t index, int sources, int targets) {
-    const conv::Axis window = sliding_.axis(static_cast<int>(index), sources, targets, ksize_[index]);
-    return resizing::Axis{.sources = sources, .targets = targets, .filter = kFilter,
-                          .scale = static_cast<float>(window.stride), .window = window.taps, .before = window.before};
+    const conv::Axis window =
+        sliding_.axis(static_cast<int>(index), sources, targets, ksize_[index]);
+    return resizing::Axis{.sources = sources,
+                          .targets = targets,
+                          .filter = kFilter,
+                          .scale = static_cast<float>(window.stride),
+                          .window = window.taps,
+                          .before = window.before};
   };
   return conv::with_exact_strides(
       resizing::resample_unchecked({op_, adjoint, sliding_.format, 2, kFilter, axis}, image,
@@ -175,9 +183,9 @@ at::Tensor Windows::maximum_grad(const at::Tensor& grad, const at::Tensor& indic
   const auto expected = grad.sym_sizes();
   TORCH_CHECK_VALUE(indices.scalar_type() == at::kLong && indices.device() == grad.device() &&
                         conv::may_equal(expected, indices.sym_sizes()),
-                    op_, ": indices must be int64 of shape ", expected, " on ",
-                    grad.device(), ", got ", indices.scalar_type(), " of shape ",
-                    indices.sym_sizes(), " on ", indices.device());
+                    op_, ": indices must be int64 of shape ", expected, " on ", grad.device(),
+                    ", got ", indices.scalar_type(), " of shape ", indices.sym_sizes(), " on ",
+                    indices.device());
   return spread(grad, indices, input_size);
 }
 

@@ -39,7 +39,8 @@ class Windows {
   at::Tensor resampled(const at::Tensor& image, const Shape& shape, bool adjoint) const;
 
   // The gradient of the average, or with indices that of the maximum.
-  at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices, c10::SymIntArrayRef input_size) const;
+  at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices,
+                    c10::SymIntArrayRef input_size) const;
 
   const char* op_;
   conv::Sliding sliding_;

@@ -83,10 +83,12 @@ at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntA
   return resample_unchecked(how, input, size);
 }
 
-at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size) {
+at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input,
+                              c10::SymIntArrayRef size) {
   const at::ScalarType type = result_type(how, input.scalar_type());
   c10::SymDimVector shape(input.sym_sizes());
   std::ranges::copy(size, shape.begin() + how.format.height);
+  check_elements(how.op, "the result", shape);
   const at::MemoryFormat kept = input.suggest_memory_format();
   if (input.is_meta() || input.numel() == 0) return new_result(input, shape, type, kept);
 

@@ -33,6 +33,7 @@ struct Resampling {
 at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size);
 
 // The same, for a caller with limits and messages of its own.
-at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size);
+at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input,
+                              c10::SymIntArrayRef size);
 
 }  // namespace torch_gradops::resizing

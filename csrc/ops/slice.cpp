@@ -84,13 +84,10 @@ struct Gradient : Linear<Gradient> {
                             Vector strides, int64_t begin_mask, int64_t end_mask,
                             int64_t ellipsis_mask, int64_t new_axis_mask, int64_t shrink_axis_mask,
                             std::optional<at::MemoryFormat> memory_format) {
-    double bytes = dy.element_size();
-    for (const c10::SymInt& size : shape)
-      bytes *= std::max<int64_t>(size.maybe_as_int().value_or(1), 1);
     TORCH_CHECK_VALUE(
-        bytes < 0x1p61 && std::ranges::none_of(
-                              shape, [](const auto& size) { return known_below(size, 0); }),
-        kName, ": shape must have no negative size, and fewer than 2^61 bytes, got ", shape);
+        std::ranges::none_of(shape, [](const auto& size) { return known_below(size, 0); }), kName,
+        ": shape must have no negative size, got ", shape);
+    check_elements(kName, "the result", shape);
     const Canonical slice =
         canonicalize(kName, shape, begin, end, strides,
                      {begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask});

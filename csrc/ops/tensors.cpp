@@ -41,6 +41,18 @@ Dtype kernel_dtype(std::string_view op, std::string_view argument, at::ScalarTyp
   return Dtype::kBFloat16;
 }
 
+double known_elements(c10::SymIntArrayRef shape) {
+  double count = 1;
+  for (const c10::SymInt& size : shape)
+    count *= std::max<int64_t>(size.maybe_as_int().value_or(1), 1);
+  return count;
+}
+
+void check_elements(std::string_view op, std::string_view name, c10::SymIntArrayRef shape) {
+  TORCH_CHECK_VALUE(known_elements(shape) < 0x1p57, op, ": ", name,
+                    " must have fewer than 2^57 elements, got shape ", shape);
+}
+
 at::Tensor new_result(const at::Tensor& like, c10::SymIntArrayRef shape, at::ScalarType type,
                       at::MemoryFormat format) {
   if (!like.is_cpu()) return at::empty_symint(shape, like.options().dtype(type), format);

@@ -54,4 +54,10 @@ inline bool known_below(const c10::SymInt& size, int64_t limit) {
   return size.maybe_as_int().value_or(limit) < limit;
 }
 
+// A shape's elements, with a symbolic or empty axis counted as one.
+double known_elements(c10::SymIntArrayRef shape);
+
+// Throws for a shape whose bytes or strides could overflow, even if it is empty.
+void check_elements(std::string_view op, std::string_view name, c10::SymIntArrayRef shape);
+
 }  // namespace torch_gradops

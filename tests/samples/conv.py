@@ -178,7 +178,7 @@ def bad_calls(name, op, input, filter, output):
     yield bad("no taps", (filter, "positive", "[6, 4, 0, 3]"), w=(6, 4, 0, 3))
     yield bad("huge filter", (filter, "fewer than", "32768"), w=(6, 4, 2**15, 2**15))
     yield bad("huge side", (input, "from 0 to", str(2**30)), x=(1, 4, 5, 2**30))
-    yield bad("huge image", ("fewer than 2^59", str(2**29)), x=(1, 4, 2**29, 2**29))
+    yield bad("huge image", ("fewer than 2^57", str(2**29)), x=(1, 4, 2**29, 2**29))
     yield bad("channels", (input, "multiple of the 3", "[1, 4, 5, 5]"), w=(6, 3, 3, 3))
     yield bad("groups", (filter, "4 groups", "got 6"), w=(6, 1, 3, 3))
     yield bad("window", ("window", "height", "9", "on 5"), dilations=[4, 1])

@@ -87,12 +87,14 @@ def bad_calls():
     }
 
     def bad(name, label, words, op=None, x=(2, 3, 4, 5), image=(2, 3, 4, 5), dtype=torch.uint8):
+        error = TypeError if "Complex" in words else ValueError
+
         def call(device):
             return (op or ops[name])(
                 torch.ones(x, device=device), torch.ones(image, dtype=dtype, device=device)
             )
 
-        return BadCall(f"{name}-{label}", call, ValueError, (name, *words))
+        return BadCall(f"{name}-{label}", call, error, (name, *words))
 
     for name, default in zip(ops, (13, 3, 15), strict=True):
         advice = (f"theta_beta={default} for values from 0 to 255", f"{default}/255 for 0 to 1")
@@ -134,6 +136,17 @@ def bad_calls():
         ("mask", "[2, 1, 4, 5]", "[2, 3, 4, 5]"),
         lambda p, image: loss(p, image, p),
     )
+
+    for name, argument, op in [
+        ("DenseCrfLoss", "mask", lambda p, image: loss(p, image, 1j * p[:, 0])),
+        (
+            "dense_crf",
+            "theta_gamma",
+            lambda x, image: tg.dense_crf(x, image, theta_gamma=1j * x.sum()),
+        ),
+        ("CrfRnn", "parameter", lambda *xs: tg.nn.CrfRnn(3).to(xs[0].device, torch.cfloat)(*xs)),
+    ]:
+        yield bad(name, f"complex {argument}", (argument, "float32", "Complex"), op)
 
     def labels(label, words, *arguments, fill=1, error=ValueError):
         def call(device):

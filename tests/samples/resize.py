@@ -162,6 +162,12 @@ BAD_CALLS = [
         ("resize_nearest_neighbor_grad", "grad", "float32", "Long"),
     ),
     BadCall(
+        "interpolate-overflow",
+        lambda device: tg.interpolate(torch.ones(1, 1, 2, 2, 2, device=device), 2**23),
+        ValueError,
+        ("interpolate", "the result", "2^57", str(2**23)),
+    ),
+    BadCall(
         "resize_bilinear-fractional size",
         lambda device: tg.resize_bilinear(torch.ones(1, 1, 2, 2, device=device), (2.5, 3)),
         RuntimeError,

@@ -90,7 +90,7 @@ def bad_calls():
 
     yield grad("dy", ("dy", "[2, 3]", "[2, 2]"), [4, 3])
     yield grad("negative", ("shape", "negative", "[-4, 2]"), [-4, 2])
-    yield grad("overflow", ("shape", "2^61"), [2**62, 2])
+    yield grad("overflow", ("the result", "2^57"), [2**62, 2])
     for index in ([0, 1], True, 1.5, np.array([0]), torch.tensor([0])):
         yield BadCall(
             f"sliced-{index!r}",

@@ -11,12 +11,6 @@ from .._conv import conv2d, conv2d_transpose
 Pair = int | tuple[int, int]
 
 
-def _padding_name(layer: str, padding: str) -> str:
-    if padding.lower() not in ("same", "valid"):
-        raise ValueError(f'{layer}: padding must be "same", "valid" or numbers, got {padding!r}')
-    return padding.lower()
-
-
 def _as_batch(layer: str, input: Tensor, channels: int) -> Tensor:
     # The operator would take a multiple of the channels as that many more groups.
     if input.dim() not in (3, 4) or (not torch.jit.is_tracing() and input.shape[-3] != channels):
@@ -31,8 +25,10 @@ def _both_ends(padding: list[int]) -> list[int]:
     return [0, 0, 0, 0, padding[0], padding[0], padding[1], padding[1]]
 
 
-class Conv2d(torch.nn.Conv2d):
-    """`torch.nn.Conv2d` whose `padding="same"` is TensorFlow's, and allowed at any stride."""
+class _NamedPadding(torch.nn.Module):
+    """Keeps a padding's name from PyTorch's constructors, which refuse it at most strides."""
+
+    padding: str | tuple[int, ...]
 
     def __init__(
         self,
@@ -46,8 +42,22 @@ class Conv2d(torch.nn.Conv2d):
     ) -> None:
         amounts = 0 if isinstance(padding, str) else padding
         super().__init__(in_channels, out_channels, kernel_size, stride, amounts, *args, **kwargs)
-        if isinstance(padding, str):
-            self.padding = _padding_name("Conv2d", padding)
+        if not isinstance(padding, str):
+            return
+        self.padding, layer = padding.lower(), type(self).__name__
+        if self.padding not in ("same", "valid"):
+            raise ValueError(
+                f'{layer}: padding must be "same", "valid" or numbers, got {padding!r}'
+            )
+        if any(self.output_padding):  # type: ignore[arg-type]
+            raise ValueError(
+                f"{layer}: output_padding must be 0 with padding={padding!r}, got "
+                f"{self.output_padding}. Pass output_size to forward instead."
+            )
+
+
+class Conv2d(_NamedPadding, torch.nn.Conv2d):
+    """`torch.nn.Conv2d` whose `padding="same"` is TensorFlow's, and allowed at any stride."""
 
     def _pad_with_pixels(self, batch: Tensor) -> Tensor:
         amounts: list[int] = []
@@ -74,31 +84,11 @@ class Conv2d(torch.nn.Conv2d):
         return result if input.dim() == 4 else result.squeeze(0)
 
 
-class ConvTranspose2d(torch.nn.ConvTranspose2d):
+class ConvTranspose2d(_NamedPadding, torch.nn.ConvTranspose2d):
     """`torch.nn.ConvTranspose2d` that also takes Keras's `padding="same"` and `"valid"`.
 
     With either name the result has Keras's size, unless `forward` is given an `output_size`.
     """
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Pair,
-        stride: Pair = 1,
-        padding: str | Pair = 0,
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        amounts = 0 if isinstance(padding, str) else padding
-        super().__init__(in_channels, out_channels, kernel_size, stride, amounts, *args, **kwargs)
-        if isinstance(padding, str):
-            self.padding = _padding_name("ConvTranspose2d", padding)
-            if any(self.output_padding):
-                raise ValueError(
-                    f"ConvTranspose2d: output_padding must be 0 with padding={padding!r}, got "
-                    f"{self.output_padding}. Pass output_size to forward instead."
-                )
 
     def _side(self, axis: int, side: int) -> int:
         stride = self.stride[axis]

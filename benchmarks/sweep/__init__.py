@@ -1,0 +1,1 @@
+"""Random calls of every family, timed beside the best alternative."""

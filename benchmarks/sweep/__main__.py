@@ -1,0 +1,107 @@
+"""Time random calls, forward plus backward, beside the best alternative. List the worst first."""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from statistics import geometric_mean
+
+import torch
+from torch import Tensor
+from torch.jit._trace import trace
+from tqdm import tqdm
+
+from ..case import Op
+from ..measure import median_times
+from ..report import hardware, markdown, milliseconds
+from .draws import FAMILIES, Dice, Draw
+
+SLOWER = 1 / 1.1
+BRIEF_SECONDS = 50e-6  # below this, the cost of a call from Python outweighs the work
+INTERFACES: dict[str, Callable[[Op, list[Tensor]], Op]] = {
+    "eager": lambda op, _: op,
+    "torchscript": lambda op, inputs: trace(lambda *xs: op(*xs), inputs, check_trace=False),
+    "compile": lambda op, _: torch.compile(op),
+}
+
+
+@dataclass
+class Timing:
+    op: str
+    name: str
+    ours: float
+    rival: float
+
+    @property
+    def speed(self) -> float:
+        return self.rival / self.ours
+
+
+def both_ways(op: Op, inputs: list[Tensor], upstream: Tensor) -> object:
+    return torch.autograd.grad(op(*inputs), inputs, upstream)
+
+
+def measure(draw: Draw, interface: str, device: torch.device) -> list[float]:
+    torch.compiler.reset()
+    upstream = torch.randn_like(draw.ours(*draw.inputs))
+    tasks = [
+        partial(both_ways, INTERFACES[interface](op, draw.inputs), draw.inputs, upstream)
+        for op in (draw.ours, draw.stock)
+        if op is not None
+    ]
+    tasks += [draw.outside] if draw.outside else []
+    ours, rival = median_times(tasks, device, rounds=3)
+    # The first calls may still be growing the heap, so a loss is timed again, for longer.
+    return median_times(tasks, device, rounds=9) if rival / ours < SLOWER else [ours, rival]
+
+
+def summary(timings: list[Timing]) -> str:
+    by_op = defaultdict(list)
+    for timing in timings:
+        by_op[timing.op].append(timing)
+    rows = []
+    for op, group in sorted(by_op.items()):
+        speeds = [timing.speed for timing in group]
+        brief = [timing.rival < BRIEF_SECONDS for timing in group if timing.speed < SLOWER]
+        figures = [f"{geometric_mean(speeds):.1f}x", f"{min(speeds):.2f}x", len(brief), sum(brief)]
+        rows.append([op, str(len(group)), *map(str, figures)])
+    header = ["op", "cases", "mean speed", "worst", "over 10% slower"]
+    return markdown([*header, f"of those, under {BRIEF_SECONDS * 1e6:.0f} µs"], rows)
+
+
+def worst(timings: list[Timing], count: int) -> str:
+    rows = (
+        [f"{t.speed:.2f}x", t.op, t.name, milliseconds(t.ours), milliseconds(t.rival)]
+        for t in sorted(timings, key=lambda timing: timing.speed)[:count]
+    )
+    return markdown(["speed", "op", "case", "ours, ms", "rival, ms"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=list(FAMILIES), help=" ".join(FAMILIES))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=50, help="per family")
+    parser.add_argument("--worst", type=int, default=15, help="how many cases to list")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--via", choices=INTERFACES, default="eager", help="for both sides")
+    parser.add_argument(
+        "--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu"
+    )
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    timings = []
+    numbered = [*product(options.families, range(options.cases))]
+    for family, number in tqdm(numbered, leave=False, disable=None):
+        dice = Dice(f"{options.seed} {family} {number}", options.device)
+        draw = FAMILIES[family](dice)
+        times = measure(draw, options.via, options.device)
+        timings.append(Timing(draw.op, f"{draw.name}, {dice}", *times))
+    print(f"{hardware(options.device)}. Seed {options.seed}, through {options.via}.\n")
+    print(summary(timings), worst(timings, options.worst), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

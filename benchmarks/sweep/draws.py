@@ -1,0 +1,170 @@
+"""Draws one random call of each family, with what users would call instead."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_gradops as tg
+
+from ..case import LAYOUTS, Op, noise, short_name
+from ..conv import pad_and_convolve, pad_and_pool
+from ..measure import Task
+from ..scenes import Pydensecrf, guide
+from ..slice import pair as slice_pair
+
+MOST_ELEMENTS = 4_000_000
+DTYPES = (torch.float32, torch.float32, torch.float32, torch.bfloat16, torch.float16, torch.float64)
+
+
+@dataclass
+class Draw:
+    op: str
+    name: str
+    inputs: list[Tensor]
+    ours: Op
+    stock: Op | None  # the same from PyTorch
+    outside: Task | None = None  # failing that, as much work in another library
+
+
+class Dice(random.Random):
+    """Draws sizes, and tensors of one type and layout."""
+
+    def __init__(self, seed: str, device: torch.device) -> None:
+        super().__init__(seed)
+        self.device, self.dtype, self.layout = device, self.choice(DTYPES), self.choice([*LAYOUTS])
+
+    def __str__(self) -> str:
+        return f"{short_name(self.dtype)}, {self.layout}"
+
+    def up_to(self, most: float) -> int:
+        """Draw evenly on a logarithmic scale."""
+        return int((most + 1) ** self.random())
+
+    def shape(self, axes: int = 2) -> list[int]:
+        longest = {1: 500_000, 2: 1500, 3: 150}[axes]
+        while True:
+            shape = [self.up_to(16), self.up_to(512), *(self.up_to(longest) for _ in range(axes))]
+            if math.prod(shape) <= MOST_ELEMENTS:
+                return shape
+
+    def resized(self, shape: list[int]) -> list[int]:
+        while True:
+            size = [max(round(side * 12 ** self.uniform(-1, 1)), 1) for side in shape[2:]]
+            if math.prod(shape[:2] + size) <= MOST_ELEMENTS:
+                return size
+
+    def tensor(self, shape: list[int]) -> Tensor:
+        return noise(shape, self.device, self.dtype, self.layout if len(shape) > 3 else "NCHW")
+
+
+def interpolate(dice: Dice) -> Draw:
+    axes = dice.choice([1, 2, 2, 2, 3])
+    blends = {1: ["linear"], 2: ["bilinear", "bilinear", "bicubic"], 3: ["trilinear"]}[axes]
+    shape, mode = dice.shape(axes), dice.choice(["nearest", "nearest-exact", "area", *blends])
+    wide = dice.dtype.itemsize >= 4  # PyTorch antialiases nothing narrower on the CPU
+    antialias = axes == 2 and mode in blends and wide and dice.random() < 0.3
+    options = {"size": dice.resized(shape), "mode": mode, "antialias": antialias}
+    name = f"{shape} to {options['size']}, {mode}{', antialias' * antialias}"
+    ours, stock = (lambda x: tg.interpolate(x, **options)), (lambda x: F.interpolate(x, **options))
+    return Draw("interpolate", name, [dice.tensor(shape)], ours, stock)
+
+
+def resize(dice: Dice) -> Draw:
+    shape = dice.shape()
+    size = dice.resized(shape)
+    op, mode, ours = dice.choice(
+        [
+            ("resize_bilinear", "bilinear", lambda x: tg.resize_bilinear(x, size)),
+            ("resize_nearest_neighbor", "nearest", lambda x: tg.resize_nearest_neighbor(x, size)),
+            ("resize", "bicubic", lambda x: tg.resize(x, size, "bicubic")),
+            ("resize", "area", lambda x: tg.resize(x, size, "area")),
+            ("nn.Resize", "bilinear", tg.nn.Resize(size)),
+        ]
+    )
+    name = f"{shape} to {size}, {mode}"
+    return Draw(op, name, [dice.tensor(shape)], ours, lambda x: F.interpolate(x, size, mode=mode))
+
+
+def sliced(dice: Dice) -> Draw:
+    shape = dice.shape()
+    choices = [slice(None), slice(None), slice(None, None, -1), slice(None, None, 2)]
+    index = tuple(dice.choice([*choices, slice(side // 8, side - side // 8)]) for side in shape)
+    text = ", ".join(":".join(str(v or "") for v in (i.start, i.stop, i.step)) for i in index)
+    return Draw("sliced", f"{shape}[{text}]", [dice.tensor(shape)], *slice_pair(index))
+
+
+def conv(dice: Dice) -> Draw:
+    kind = dice.choice(["depthwise", "stem", "dense", "transposed"])
+    taps, stride = dice.choice([1, 3, 3, 5, 7]), dice.choice([1, 1, 2])
+    while True:
+        shape = dice.shape()
+        shape[1] = dice.choice([1, 3]) if kind == "stem" else shape[1]
+        depth, filters = (1, shape[1]) if kind == "depthwise" else (shape[1], dice.up_to(256))
+        pixels = math.prod(shape) // shape[1]
+        if pixels * filters * depth * taps**2 < 2e8 and pixels * filters * 4 <= MOST_ELEMENTS:
+            break
+    channels = [depth, filters] if kind == "transposed" else [filters, depth]
+    inputs = [dice.tensor(shape), dice.tensor([*channels, taps, taps])]
+    name = f"{shape} with {[*inputs[1].shape]}, stride {stride}"
+    if kind == "transposed":
+        return Draw(
+            "conv2d_transpose",
+            name,
+            inputs,
+            lambda x, w: tg.conv2d_transpose(x, w, strides=stride),
+            lambda x, w: F.conv_transpose2d(x, w, None, stride, 0, max(stride - taps, 0)),
+        )
+    return Draw(
+        f"conv2d, {kind}",
+        name,
+        inputs,
+        lambda x, w: tg.conv2d(x, w, None, stride, "SAME"),
+        lambda x, w: pad_and_convolve(x, w, stride),
+    )
+
+
+def pool(dice: Dice) -> Draw:
+    shape, kind = dice.shape(), dice.choice(["max", "avg"])
+    window, stride = dice.choice([2, 3]), dice.choice([1, 2])
+    ours = getattr(tg, f"{kind}_pool2d")
+    return Draw(
+        f"{kind}_pool2d",
+        f"{shape}, window {window}, stride {stride}",
+        [dice.tensor(shape)],
+        lambda x: ours(x, window, stride, "SAME"),
+        lambda x: pad_and_pool(x, kind, window, stride),
+    )
+
+
+def crf(dice: Dice) -> Draw:
+    """pydensecrf has no backward, which filters as often as forward, so it does twice the steps."""
+    height, width, labels = 7 + dice.up_to(500), 7 + dice.up_to(500), 1 + dice.up_to(40)
+    thetas = (float(4 + dice.up_to(160)), float(2 + dice.up_to(30)))
+    image = guide("astronaut")[..., :height, :width].to(dice.device)
+    values = dice.tensor([1, labels, height, width]).detach().softmax(1).requires_grad_()
+    named = {"theta_alpha": thetas[0], "theta_beta": thetas[1]}
+    layer = tg.nn.CrfRnn(labels, **named).to(dice.device).requires_grad_(False)
+    loss = tg.nn.DenseCrfLoss(**named)
+    op, steps, ours = dice.choice(
+        [
+            ("dense_crf", 5, lambda x: tg.dense_crf(x, image, 5, *thetas)),
+            ("nn.CrfRnn", 5, lambda x: layer(x, image)),
+            ("nn.DenseCrfLoss", 1, lambda x: loss(x, image)),
+            ("bilateral_filter", 1, lambda x: tg.bilateral_filter(x, image, *thetas)),
+            ("high_dim_filter", 1, lambda x: tg.high_dim_filter(x, image, True, *thetas)),
+        ]
+    )
+    model = partial(Pydensecrf(values.float(), image).model, 3 if steps > 1 else None, thetas)
+    name = f"{[*values.shape]}, thetas {thetas}"
+    return Draw(op, name, [values], ours, None, lambda: model().inference(2 * steps))
+
+
+FAMILIES: dict[str, Callable[[Dice], Draw]] = {
+    family.__name__: family for family in (interpolate, resize, sliced, conv, pool, crf)
+}

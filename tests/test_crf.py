@@ -106,18 +106,21 @@ def test_large_images_give_the_same_alone_and_in_a_batch(device):
 
 
 def test_lattices_that_outgrow_the_cache(device):
-    """The CPU blurs these in place, along chains."""
+    """The CPU blurs these in place, along chains, and sums the weights' gradients in pieces."""
     logits, image = (
         torch.randn(1, 21, 100, 110, device=device),
         noise_image(1, 3, 100, 110, device=device),
     )
 
-    def fused(x):
-        return tg.dense_crf(x, image, 3, 30, 1.5, 0.4)
+    inputs = [logits, torch.randn(21, 21, device=device), 5 + torch.randn(21, device=device)]
 
-    expected, pull_back = torch.func.vjp(fused, logits)  # composes the plain filter
-    result, grad = both_ways(fused, [logits], logits)
-    torch.testing.assert_close([result, grad], [expected, *pull_back(logits)], rtol=1e-3, atol=1e-3)
+    def fused(x, *weights):
+        return tg.dense_crf(x, image, 3, 30, 1.5, 0.4, *weights)
+
+    expected, pull_back = torch.func.vjp(fused, *inputs)  # composes the plain filter
+    torch.testing.assert_close(
+        both_ways(fused, inputs, logits), [expected, *pull_back(logits)], rtol=1e-3, atol=1e-3
+    )
 
 
 def test_parameter_gradients_do_not_depend_on_the_thread_count():

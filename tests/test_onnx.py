@@ -51,6 +51,7 @@ def resizes(_, x):
             for method in ("nearest", "bilinear", "bicubic")
         ),
         tg.resize(x, size),
+        tg.resize(x, size, "bicubic"),
         *(tg.interpolate(x, scale_factor=1.5, mode=mode) for mode in ("nearest", "nearest-exact")),
         *(tg.interpolate(x, size, mode=mode) for mode in ("nearest", "bilinear", "bicubic")),
         tg.interpolate(x, size, mode="bilinear", antialias=True),

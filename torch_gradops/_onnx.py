@@ -26,29 +26,45 @@ def _restored(images: Tensor, data_format: str) -> Tensor:
     return images.permute(0, 2, 3, 1) if data_format == "NHWC" else images
 
 
+def _floating(x: Tensor) -> Tensor:
+    return x if x.is_floating_point() else x.float()
+
+
+def _scale(x: Tensor, sources: Any, targets: Any) -> Tensor:
+    numbers = [x.new_full((), side, dtype=torch.float32) for side in (sources, targets)]
+    return numbers[0] / numbers[1].clamp(min=1)
+
+
 def _gather_nearest(
     x: Tensor, axis: int, count: int, rule: str, factor: float | None = None
 ) -> Tensor:
     """ONNX's own nearest resize rounds differently, and picks other pixels for some sizes."""
-
-    def number(value: Any) -> Tensor:
-        return x.new_full((), value, dtype=torch.float32)
-
     sources, inset = x.shape[axis], int(rule == "align_corners")
-    scale = (
-        number(1 / factor)
-        if factor
-        else number(sources - inset) / number(count - inset).clamp(min=1)
-    )
+    scale = _scale(x, 1 / factor, 1) if factor else _scale(x, sources - inset, count - inset)
     at = (torch.arange(count, device=x.device).float() + 0.5 * (rule == "half_pixel")) * scale
     index = at.long() + (at - at.floor() >= 0.5).long() * inset
     return x.index_select(axis, index.clamp(max=sources - 1))
 
 
+def _gather_bicubic(x: Tensor, axis: int, count: int) -> Tensor:
+    """TensorFlow rounds its positions to 1/1024 of a pixel, and ONNX's own resize does not."""
+    sources, centres = x.shape[axis], torch.arange(count, device=x.device).double() + 0.5
+    at = (centres * _scale(x, sources, count).double() - 0.5).float()
+    at = (at * 1024).round() / 1024
+    taps = at.floor() + torch.arange(-1, 3, device=x.device)[:, None]
+    gap, inside = (taps - at).abs(), taps.long().clamp(0, sources - 1)
+    near, far = (1.5 * gap - 2.5) * gap * gap + 1, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2
+    weights = torch.where(gap < 1, near, far) * (inside == taps)
+    weights = (weights / weights.sum(0)).to(x.dtype)
+    rows = x.movedim(axis, -1)
+    terms = [rows.index_select(-1, inside[tap]) * weights[tap] for tap in range(4)]
+    return sum(terms[1:], terms[0]).movedim(-1, axis)
+
+
 def _blend(x: Tensor, size: Any, **attributes: Any) -> Tensor:
     shape = [*x.shape[:2], *as_ints(size)]
     sizes = torch.stack([torch.scalar_tensor(side, dtype=torch.int64) for side in shape])
-    x = x if x.is_floating_point() else x.float()
+    x = _floating(x)
     return torch.onnx.ops.symbolic(
         "Resize", (x, None, None, sizes), attributes, dtype=x.dtype, shape=shape
     )
@@ -78,12 +94,12 @@ def resize(x: Tensor, size: Any, method: str, antialias: bool, data_format: str)
         return resize_nearest_neighbor(x, size, False, True, data_format)
     if method not in ("bilinear", "bicubic"):
         raise NotImplementedError(f"resize: ONNX has no operator for the method {method!r}")
-    options = {
-        "mode": method.removeprefix("bi"),
-        "antialias": int(antialias),
-        "cubic_coeff_a": -0.5,
-    }
-    edges = {"exclude_outside": int(antialias or method == "bicubic")}
+    if method == "bicubic" and not antialias:
+        for axis, count in enumerate(as_ints(size), data_format.index("H")):
+            x = _gather_bicubic(_floating(x), axis, count)
+        return x
+    options = {"mode": method.removeprefix("bi"), "cubic_coeff_a": -0.5}
+    edges = dict.fromkeys(("antialias", "exclude_outside"), int(antialias))
     return _restored(_blend(_planar(x, data_format), size, **options, **edges), data_format)
 
 

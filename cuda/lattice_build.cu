@@ -64,11 +64,9 @@ __global__ void embed(const __grid_constant__ Features features, int* cells, int
   if (at.image >= static_cast<unsigned>(features.batch)) return;
   const int d = features.dimensions;
   const Simplex<OneLane, kFixed> simplex(d, features.scales, [&](int j) {
-    const auto value = static_cast<float>(at.in(static_cast<const Real*>(features.data), d, j));
-    if (std::fabs(value) <= kLargestFeature) return value;
-    *invalid = 1;
-    return 0.0f;
+    return at.in(static_cast<const Real*>(features.data), d, j);
   });
+  if (simplex.out_of_range()) *invalid = 1;
   simplex.cells([&](int j, int cell) { cells[global_thread() * d + j] = cell; });
 }
 

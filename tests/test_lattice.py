@@ -60,6 +60,13 @@ def test_features_of_a_million_do_not_wrap(device):
     )
 
 
+def test_weights_of_refused_features_spare_the_others(device):
+    features = torch.randn(1, 5, 20, device=device)
+    expected = tg.build_lattice(features).weights
+    features[..., :3] = torch.tensor([torch.nan, torch.inf, -1e30])
+    assert_same(torch.ops.torch_gradops._lattice_weights(features)[..., 3:], expected[..., 3:])
+
+
 @pytest.mark.seeds(40)
 def test_random_cases_match_the_reference(seed, device):
     rng = random.Random(seed)

@@ -70,7 +70,13 @@ class Simplex {
     constexpr float kRounder = 12582912.0f;  // 1.5 * 2^23: adding it rounds half to even
     const int corners = d() + 1;
     Of<float> residual[kRoom];
-    lift<float>([&](int j) { return cast<float>(feature(j)); }, residual);
+    const auto bounded = [&](int j) {
+      const Of<float> value = cast<float>(feature(j));
+      const Of<int> inside = (value >= -kLargestFeature) & (value <= kLargestFeature);
+      out_of_range_ |= inside == 0;
+      return inside != 0 ? value : Of<float>{};
+    };
+    lift<float>(bounded, residual);
     Of<int> excess{};
     GRADOPS_DEVICE_UNROLL
     for (int i = 0; i < corners; ++i) {
@@ -91,6 +97,9 @@ class Simplex {
       origin_[i] += wrap;
     }
   }
+
+  // Not zero where a feature is NaN or past kLargestFeature. The simplex is then arbitrary.
+  GRADOPS_HOST_DEVICE Of<int> out_of_range() const { return out_of_range_; }
 
   template <typename Write>
   GRADOPS_HOST_DEVICE void cells(const Write& write) const {
@@ -175,6 +184,7 @@ class Simplex {
   const Scales& scales_;
   Of<int> origin_[kRoom];  // of the remainder-0 corner, in units of d + 1
   Of<int> rank_[kRoom];
+  Of<int> out_of_range_{};
 };
 
 }  // namespace torch_gradops::lattice

@@ -34,12 +34,9 @@ bool embed(const Features& features, int* cells, CellRanges& ranges) {
     Ints invalid{};
     for_each_run([&](const PointRun& run) {
       const Simplex<PointLanes, kFixed> simplex(d, features.scales, [&](int j) {
-        const auto value =
-            PointLanes::cast<float>(run.read(static_cast<const Real*>(features.data), d, j));
-        const Ints inside = (value >= -kLargestFeature) & (value <= kLargestFeature);
-        invalid |= ~inside;
-        return inside ? value : PointLanes::Of<float>{};
+        return run.read(static_cast<const Real*>(features.data), d, j);
       });
+      invalid |= simplex.out_of_range();
       simplex.cells([&](int j, const Ints& cell) {
         run.write(cells, d, j, cell);
         low[j] = cell < low[j] ? cell : low[j];

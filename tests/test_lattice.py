@@ -77,8 +77,8 @@ def test_random_cases_match_the_reference(seed, device):
     values = values.contiguous() if rng.random() < 0.6 else values
     features = torch.randn(batch, rng.choice([1, 2, 3, 5, 8]), *points).to(values)
     options = rng.choice(NORMALIZATIONS), rng.random() < 0.5
-    if points == (1,):  # normalised, the features' gradient is only rounding
-        options = "none", options[1]
+    if points == (1,):  # the features' gradient nearly cancels, and does so wholly if normalised
+        options, values, features = ("none", options[1]), values.double(), features.double()
     assert_matches_reference(
         lambda x, f: tg.lattice_filter(x, tg.build_lattice(f), *options),
         lambda x, f: filter_of(f, *options)(x),

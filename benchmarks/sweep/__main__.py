@@ -1,6 +1,7 @@
 """Time random calls, forward plus backward, beside the best alternative. List the worst first."""
 
 import argparse
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -92,6 +93,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    warnings.simplefilter("ignore")  # the tracer's, about sizes that never change here
     timings = []
     numbered = [*product(options.families, range(options.cases))]
     for family, number in tqdm(numbered, leave=False, disable=None):

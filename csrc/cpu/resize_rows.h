@@ -110,7 +110,7 @@ class RowResampler {
     inputs_ = {first, band.span(columns.end() - 1).end() - first};
     columns_ = columns.count;
     inner_ = inner;
-    sideways_ = inner < kLanes<Real> && rows * (inner == 1 ? 2 : 4) >= kLanes<Real> &&
+    sideways_ = inner < kLanes<Real> && rows >= (inner == 1 ? 8 : kLanes<Real> / 4) &&
                 input_width() <= kWidestStrip;
     if (!sideways_ && inner == 1) return lone_.plan(band, inputs_, columns);
     table_.fill(band, columns);

@@ -84,6 +84,17 @@ class LineCursor {
 
   int64_t source() const { return rank_ == 0 ? 0 : at_[rank_ - 1].source; }
 
+  // How many more lines are taken along the innermost of these axes, after this taken one.
+  int64_t taken_after() const {
+    return rank_ == 0 ? 0 : axes_[rank_ - 1].count - at_[rank_ - 1].passed - 1;
+  }
+
+  void skip_taken(int64_t count) {
+    at_[rank_ - 1].index += count * axes_[rank_ - 1].step;
+    at_[rank_ - 1].passed += count;
+    refresh(rank_ - 1);
+  }
+
   void advance() {
     for (int i = rank_ - 1; i >= 0; --i) {
       at_[i].passed += taken(i);
@@ -153,7 +164,8 @@ template <typename Move>
 void for_each_line(const Place& job, const Layout& layout, int64_t most, const Move& move) {
   const int64_t total = layout.lines * layout.line.size;
   parallel_for(
-      total, threads_for(total * layout.item_bytes() / 4), [&](int64_t begin, int64_t end) {
+      total, threads_for(total * layout.item_bytes() / 4 + 32 * layout.lines),
+      [&](int64_t begin, int64_t end) {
         const Axis line = layout.line;
         const int64_t bytes = layout.item_bytes();
         const auto* input = static_cast<const std::byte*>(job.input);
@@ -163,17 +175,32 @@ void for_each_line(const Place& job, const Layout& layout, int64_t most, const M
           return std::min(ceil_div(std::max<int64_t>(index - line.start, 0), line.step),
                           line.count);
         };
+        const auto write = [&, move](const std::byte* in, std::byte* out, int64_t count)
+                               GRADOPS_INLINE {
+                                 clear(written, out);
+                                 move(in, out, count, out_end);
+                                 written = out + ((count - 1) * line.step + 1) * bytes;
+                               };
         LineCursor cursor(job, layout.outer_rank, begin / line.size);
         for (int64_t first = begin - begin % line.size; first < end;
              first += line.size, cursor.advance()) {
           if (cursor.source() == kZero) continue;
+          // Short lines cannot afford the cursor, so all but the last of a row of them go without.
+          if (line.count <= most && first >= begin && cursor.taken_after() > 0) {
+            const Axis rows = job.axes[layout.outer_rank - 1];
+            const int64_t period = rows.step * line.size,
+                          count = std::min(cursor.taken_after(), (end - first - 1) / period);
+            const std::byte* in = input + cursor.source();
+            std::byte* out = output + (first + line.start) * bytes;
+            for (int64_t i = 0; i < count; ++i, in += rows.stride, out += period * bytes)
+              write(in, out, line.count);
+            cursor.skip_taken(count);
+            first += count * period;
+          }
           const int64_t last = first + line.size > end ? taken_before(end - first) : line.count;
           for (int64_t j = first < begin ? taken_before(begin - first) : 0; j < last; j += most) {
-            const int64_t count = std::min(most, last - j);
-            std::byte* out = output + (first + line.start + j * line.step) * bytes;
-            clear(written, out);
-            move(input + cursor.source() + j * line.stride, out, count, out_end);
-            written = out + ((count - 1) * line.step + 1) * bytes;
+            write(input + cursor.source() + j * line.stride,
+                  output + (first + line.start + j * line.step) * bytes, std::min(most, last - j));
           }
         }
         clear(written, out_end);
@@ -185,7 +212,10 @@ void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallb
   using Plan = ShufflePlan<Shuffle>;
   const int64_t bytes = layout.item_bytes(), period = layout.line.step * bytes,
                 stride = layout.line.stride;
-  const int64_t most = std::min(layout.line.count, std::max<int64_t>(2048 / period / 16, 1) * 16);
+  // Planning a byte costs as much as moving a hundred.
+  const int64_t planned = std::min<int64_t>(2048, layout.lines * layout.line.count * period / 128);
+  const int64_t most =
+      std::min(layout.line.count, std::max<int64_t>(planned / period / 16, 1) * 16);
   const int per_element = layout.element_bytes / Plan::kLaneBytes;
   const size_t lanes = most * period / Plan::kLaneBytes;
   const Buffer<int> pattern(lanes);

@@ -154,6 +154,7 @@ GRADOPS_DECLARE_KERNEL(Blur);
 // skips lone vertices, which repays the listing where rows outgrow the cache and are blurred often.
 struct TraceChains {
   Graph graph;
+  bool reverse;  // whether the blurs start from the last axis
   // [corners, chain_room]: a length, then chains of rows with the zero row around each
   int* chains;
 };

@@ -100,8 +100,8 @@ void run(cpu::Target, const TraceChains& job) {
         for (int64_t axis = begin; axis < end; ++axis) {
           const int* neighbors = graph.neighbors + axis * graph.axis_stride;
           int* const list = job.chains + axis * chain_room(zero_row) + 1;
-          // A blur ends on one of these two axes, and there it scales every vertex.
-          const bool lone_too = axis == 0 || axis == graph.corners - 1;
+          // A blur scales every vertex on its last axis.
+          const bool lone_too = axis == (job.reverse ? 0 : graph.corners - 1);
           int length = 0, listed = 0;
           list[length++] = zero_row;
           for (int64_t head = 0; head < zero_row && listed < zero_row; ++head) {

@@ -47,7 +47,7 @@ template <typename Real>
 using Corners = std::span<const Corner<Real>>;
 
 // Looks up some of the terms' corners.
-template <typename Piece>
+template <typename Piece, bool kWithWeights = true>
 class Taps {
   using Real = typename Piece::Real;
 
@@ -74,9 +74,10 @@ class Taps {
         }
         std::fill_n(&to.rows[count], kAhead, to.rows[0]);
         const Real* weights = static_cast<const Real*>(term.weights) + entry;
-        for_each_vector<Real>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
-          store_vec(&to.weights[at], load_vec(weights + at, lanes), lanes);
-        });
+        if (kWithWeights)
+          for_each_vector<Real>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+            store_vec(&to.weights[at], load_vec(weights + at, lanes), lanes);
+          });
         streams.add(term.graph.vertices + entry);
         streams.add(weights);
       }
@@ -150,6 +151,22 @@ GRADOPS_INLINE inline void gather_from_vertices(Corners<Real> corners, int64_t p
     for (int i = 0; i < kCount; ++i)
       sums[i].store(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
   }
+}
+
+template <typename Piece, int kCount, typename Real = typename Piece::Real>
+GRADOPS_INLINE inline Native<Real, 4> dot_with_vertices(const Corner<Real>& corner, int64_t point,
+                                                        const Real* row, int64_t pitch) {
+  std::array<Piece, 4> products{};
+  for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
+    GRADOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      corner.template prefetch<Piece>(point + i, c);
+      const Piece values =
+          Piece::load(row + c * kLanes<Real> + i * Piece::kPartLanes, kSpacing<Piece>);
+      products[i] = products[i] + Piece::load(corner.rows[point + i] + c) * values;
+    }
+  }
+  return Piece::sums(products);
 }
 
 // Adds runs, held as rows, to the vertices of this thread's share of their images' remainders.
@@ -301,16 +318,15 @@ struct Correlator {
     tiles.template load_rows<Piece>(job.values);
     Real* const run = static_cast<Real*>(job.term.weights) +
                       tiles.image() * job.term.graph.corners * points + tiles.first();
-    tiles.template for_each_row<Piece>(
-        streams, [=](int64_t point, const Real* row, auto) GRADOPS_INLINE {
+    tiles.template for_each_row<Piece, std::min(4, kLanes<Real>)>(
+        streams, [=](int64_t point, const Real* row, auto count) GRADOPS_INLINE {
           Real* out = run + point;
           for (const auto& corner : corners) {
-            Piece products{};
-            for (int64_t c = 0; c < Piece::pitch(pitch); c += Piece::kWidth) {
-              products = products + Piece::load(corner.rows[point] + c) *
-                                        Piece::load(row + c * kLanes<Real>, kSpacing<Piece>);
-            }
-            *out = accumulate ? *out + products.sum() : products.sum();
+            Native<Real, 4> dots = dot_with_vertices<Piece, count()>(corner, point, row, pitch),
+                            before{};
+            if (accumulate) std::memcpy(&before, out, count * sizeof(Real));
+            dots += before;
+            std::memcpy(out, &dots, count * sizeof(Real));
             out += points;
           }
         });
@@ -318,7 +334,7 @@ struct Correlator {
 
   const Correlate& job;
   Terms terms;
-  Taps<Piece> taps;
+  Taps<Piece, false> taps;
 };
 
 }  // namespace

@@ -61,24 +61,35 @@ struct RowPiece {
     return scaled;
   }
 
-  GRADOPS_INLINE Real sum() const {
+  // The sum of each piece's channels.
+  GRADOPS_INLINE static Native<Real, 4> sums(const std::array<RowPiece, 4>& pieces) {
+    const auto a = pieces[0].folded(), b = pieces[1].folded(), c = pieces[2].folded(),
+               d = pieces[3].folded();
+    const auto left = __builtin_shufflevector(a, b, 0, 1, 2, 3),
+               right = __builtin_shufflevector(c, d, 0, 1, 2, 3);
+    return __builtin_shufflevector(left, right, 0, 2, 4, 6) +
+           __builtin_shufflevector(left, right, 1, 3, 5, 7);
+  }
+
+  Part parts[kParts];
+
+ private:
+  GRADOPS_INLINE Native<Real, 2> folded() const {
     Part total = parts[0];
     GRADOPS_UNROLL
     for (int i = 1; i < kParts; ++i) total += parts[i];
     return fold<kPartLanes>(total);
   }
 
-  Part parts[kParts];
-
- private:
   template <int kCount>
-  GRADOPS_INLINE static Real fold(const Native<Real, kCount>& lanes) {
+  GRADOPS_INLINE static Native<Real, 2> fold(const Native<Real, kCount>& lanes) {
     if constexpr (kCount == 2) {
-      return lanes[0] + lanes[1];
+      return lanes;
     } else {
-      Native<Real, kCount / 2> halves[2];
-      std::memcpy(halves, &lanes, sizeof(halves));
-      return fold<kCount / 2>(halves[0] + halves[1]);
+      return [&]<size_t... kLane>(std::index_sequence<kLane...>) GRADOPS_INLINE {
+        return fold<kCount / 2>(__builtin_shufflevector(lanes, lanes, kLane...) +
+                                __builtin_shufflevector(lanes, lanes, (kLane + kCount / 2)...));
+      }(std::make_index_sequence<kCount / 2>{});
     }
   }
 };

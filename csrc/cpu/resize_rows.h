@@ -76,9 +76,11 @@ GRADOPS_INLINE inline void blend_twice(const In* in, const Taps<Real>& first,
       const In* from = in + at + j * second.step;
       for (int k = 0; k < first.count; ++k, from += first.step) {
         GRADOPS_UNROLL
-        for (int i = 0; i < kVectors; ++i)
+        for (int i = 0; i < kVectors; ++i) {
+          prefetch_after(from + i * kLanes<Out>);
           halves[i] =
               at::vec::fmadd(V(first.weights[k]), load_vec(from + i * kLanes<Out>), halves[i]);
+        }
       }
       GRADOPS_UNROLL
       for (int i = 0; i < kVectors; ++i)

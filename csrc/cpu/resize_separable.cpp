@@ -232,9 +232,11 @@ void run_typed(const Separable& job) {
   const int64_t longer_row = std::max<int64_t>(job.x.inputs(), width) * job.inner;
   const int64_t threads = threads_for(job.outer * std::max(job.z.inputs(), job.z.outputs()) *
                                       std::max(job.y.inputs(), job.y.outputs()) * longer_row);
+  // Wide pixels are quick to plan, and under a narrow band few of their rows are held at once.
+  const bool wide = job.inner >= 32;
+  const int64_t by_length = ceil_div(longer_row, kTileElements * (wide && y.taps() <= 2 ? 2 : 1));
   // Each tile plans its own columns, so a few long rows are shared out by columns alone.
-  const int64_t by_length = ceil_div(longer_row, kTileElements);
-  const bool by_columns = rows <= kTileRows && longer_row >= threads * kTileElements / 4;
+  const bool by_columns = !wide && rows <= kTileRows && longer_row >= threads * kTileElements / 4;
   const int64_t wanted_x = by_columns ? round_up(by_length, threads) : by_length;
   // Neighbouring tiles both read their common taps, so a tile spans several outputs.
   const int64_t tile_width =

@@ -33,7 +33,7 @@ struct Pairwise {
   }
 
   void blur_and_mix(VertexRows& rows) const {
-    rows.blur(false, mix.dim() == 1 ? mix : at::Tensor());
+    rows.blur(mix.dim() == 1 ? mix : at::Tensor());
     if (mix.dim() == 2) rows.multiply(mix.t());
   }
 
@@ -66,7 +66,7 @@ class Loop {
   void forward(const at::Tensor& result, const at::Tensor& history) {
     const at::Tensor logits = images_.of(logits_).contiguous(), output = images_.of(result);
     for (Pairwise& lattice : lattices_)
-      lattice.rows.reset(logits, graph_of(lattice), job_.iterations);
+      lattice.rows.reset(logits, graph_of(lattice), /*reverse=*/false, job_.iterations);
     const auto kept = [&](int64_t step) {
       return history.defined() ? images_.of(history[step]) : at::Tensor();
     };
@@ -91,8 +91,8 @@ class Loop {
     const bool needs_rows = wanted(Role::kMix) || wanted(Role::kSliceWeights);
     const at::Tensor grad = on_gpu_ || wanted(Role::kSliceWeights) ? working() : at::Tensor();
     for (Pairwise& lattice : lattices_) {
-      lattice.adjoint_rows.reset(total, graph_of(lattice), job_.iterations);
-      if (needs_rows) lattice.rows.reset(total, graph_of(lattice));
+      lattice.adjoint_rows.reset(total, graph_of(lattice), /*reverse=*/true, job_.iterations);
+      if (needs_rows) lattice.rows.reset(total, graph_of(lattice), /*reverse=*/false);
     }
     Slice slice{shape_of(total), {}, {}, Finish::kNone, field_of(addend), {}, field_of(total)};
     const auto through_softmax = [&](const at::Tensor& probabilities) {
@@ -135,7 +135,7 @@ class Loop {
                                         rows.term(images_.of(grad_of(role))), true});
     };
     VertexRows& adjoint = lattice.adjoint_rows;
-    adjoint.blur(true);
+    adjoint.blur();
     if (const at::Tensor mix = grad_of(Role::kMix); mix.defined()) {
       const at::Tensor full = adjoint.transposed_times(lattice.rows);
       mix.add_(mix.dim() == 1 ? full.diagonal() : full);

@@ -32,10 +32,10 @@ static at::Tensor dense(const at::Tensor& values) {
 static VertexRows splat_and_blur(const at::Tensor& values, const at::Tensor& weights,
                                  const Graph& graph, bool reverse) {
   VertexRows rows;
-  rows.reset(values, graph);
+  rows.reset(values, graph, reverse);
   const at::Tensor dense_weights = weights.contiguous();
   splat(dense(values), {1, {rows.term(dense_weights)}});
-  rows.blur(reverse);
+  rows.blur();
   return rows;
 }
 

@@ -67,9 +67,10 @@ Graph DenseGraph::images(int64_t first, int64_t count) const {
   return graph;
 }
 
-void VertexRows::reset(const at::Tensor& values, const Graph& graph, int64_t blurs) {
+void VertexRows::reset(const at::Tensor& values, const Graph& graph, bool reverse, int64_t blurs) {
   shape_ = shape_of(values);
   graph_ = graph;
+  reverse_ = reverse;
   const int64_t rows = graph.count + int64_t{1};
   if (!memory_.defined() || memory_.size(1) < rows) {
     memory_ = new_result(values, {2, rows, shape_.pitch()}, values.scalar_type());
@@ -81,18 +82,18 @@ void VertexRows::reset(const at::Tensor& values, const Graph& graph, int64_t blu
   if (blurs >= 3 && rows_.nbytes() > kCacheBytes && graph.count < INT32_MAX / 4 &&
       backend_for(values.device()) != Backend::kCuda) {
     chains_ = new_result(values, {graph.corners, chain_room(graph.count)}, at::kInt);
-    launch_on_cpu(TraceChains{graph, chains_.mutable_data_ptr<int>()});
+    launch_on_cpu(TraceChains{graph, reverse, chains_.mutable_data_ptr<int>()});
   }
 }
 
-void VertexRows::blur(bool reverse, const at::Tensor& channel_gains) {
+void VertexRows::blur(const at::Tensor& channel_gains) {
   const int dimensions = graph_.corners - 1;
   for (int pass = 0; pass <= dimensions; ++pass) {
     const bool last = pass == dimensions;
     const void* input = rows_.const_data_ptr();
     if (!chains_.defined()) flip();
     launch(rows_.device(),
-           Blur{shape_, graph_, reverse ? dimensions - pass : pass,
+           Blur{shape_, graph_, reverse_ ? dimensions - pass : pass,
                 last ? 1 / (1 + std::ldexp(1.0, -dimensions)) : 1.0,
                 last && channel_gains.defined() ? channel_gains.const_data_ptr() : nullptr, input,
                 rows_.mutable_data_ptr(),

@@ -28,8 +28,8 @@ class DenseGraph {
 class VertexRows {
  public:
   // Starts over, uninitialised, in the memory that it already has if that is enough.
-  // `blurs` is how many are to come.
-  void reset(const at::Tensor& values, const Graph& graph, int64_t blurs = 1);
+  // `blurs` is how many are to come, and `reverse` makes them start from the last axis.
+  void reset(const at::Tensor& values, const Graph& graph, bool reverse, int64_t blurs = 1);
 
   Term term(const at::Tensor& weights) const {
     return {graph_, const_cast<void*>(weights.const_data_ptr()), rows_.data_ptr()};
@@ -39,7 +39,7 @@ class VertexRows {
   const at::Tensor& tensor() const { return rows_; }  // [vertices + 1, pitch]
 
   // Includes the filter's constant factor. `channel_gains` is [pitch] or undefined.
-  void blur(bool reverse, const at::Tensor& channel_gains = {});
+  void blur(const at::Tensor& channel_gains = {});
 
   // rows = rows * matrix, which is [pitch, pitch].
   void multiply(const at::Tensor& matrix);
@@ -50,6 +50,7 @@ class VertexRows {
  private:
   Shape shape_{};
   Graph graph_{};
+  bool reverse_ = false;
   at::Tensor memory_, rows_, spare_, chains_;
 };
 

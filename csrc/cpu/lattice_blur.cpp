@@ -29,21 +29,28 @@ void blur_vertices(const Blur& job, const Real* gains, int64_t begin, int64_t en
   const auto neighbor = [=](int64_t vertex, int side) {
     return in + graph.row_of(neighbors[2 * vertex + side]) * pitch;
   };
-  for (int64_t vertex = begin; vertex < end; ++vertex) {
-    // The processor itself looks far enough ahead along the shortest rows.
+  const auto make = [=](int64_t vertex) GRADOPS_INLINE {
+    // The processor itself looks far enough ahead for the shortest rows' neighbours.
     if (pitch > 4) {
       prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 0), pitch);
       prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 1), pitch);
-      prefetch_after(neighbors + 2 * vertex);
-      prefetch_after(in + vertex * pitch);
-      prefetch_after(out + vertex * pitch);
     }
     const Real *back = neighbor(vertex, 0), *on = neighbor(vertex, 1);
     for (int64_t c = 0, at = vertex * pitch; c < pitch; c += Piece::kWidth) {
       blurred(Piece::load(back + c), Piece::load(in + at + c), Piece::load(on + c), gains + c)
           .store(out + at + c);
     }
+  };
+  constexpr int kPerLine = Piece::kWidth * sizeof(Real) <= 16 ? 16 / Piece::kWidth : 1;
+  int64_t vertex = begin;
+  for (; vertex + kPerLine <= end; vertex += kPerLine) {
+    prefetch_after(neighbors + 2 * vertex);
+    prefetch_after(in + vertex * pitch);
+    prefetch_after(out + vertex * pitch);
+    GRADOPS_UNROLL
+    for (int i = 0; i < kPerLine; ++i) make(vertex + i);
   }
+  for (; kPerLine > 1 && vertex < end; ++vertex) make(vertex);
 }
 
 // Takes the chains that start in [begin, end) of the list.

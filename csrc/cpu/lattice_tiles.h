@@ -129,7 +129,7 @@ class Streams {
   GRADOPS_INLINE void prefetch(int64_t point) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array
     for (int i = 0; i < count_; ++i)
-      __builtin_prefetch(reinterpret_cast<void*>(starts_[i] + point * kStep), 0, 2);
+      __builtin_prefetch(reinterpret_cast<void*>(starts_[i] + point * kStep));
   }
 
  private:

@@ -23,10 +23,23 @@ bool divider_is_exact(std::mt19937& random) {
   });
 }
 
+// SAME pooling.
+Axis random_windows(std::mt19937& random, int sources) {
+  const int window = log_uniform(random, 1000), stride = log_uniform(random, 20);
+  const int targets = ceil_div(sources, stride);
+  return {.sources = sources,
+          .targets = targets,
+          .filter = Filter::kWindow,
+          .scale = static_cast<float>(stride),
+          .window = window,
+          .before = std::max((targets - 1) * stride + window - sources, 0) / 2};
+}
+
 Axis random_axis(std::mt19937& random) {
   const double most = random() % 2 == 0 ? 100 : kSideLimit;
   const int sources = log_uniform(random, most), targets = log_uniform(random, most);
   const auto filter = static_cast<Filter>(random() % (static_cast<int>(Filter::kLanczos5) + 1));
+  if (filter == Filter::kWindow) return random_windows(random, sources);
   const auto coordinates =
       filter <= Filter::kCubic ? static_cast<Coordinates>(random() % 3) : Coordinates::kHalfPixel;
   Axis axis = Axis::between(sources, targets, filter, coordinates);

@@ -206,7 +206,7 @@ void run(cpu::Target, const Build& job) {
       job.scratch->take<int>(int64_t{features.batch} * features.dimensions * features.points);
   CellRanges ranges;
   bool valid = false;
-  with_features(features, [&]<typename Real, int kFixed>() {
+  with_features(features, [&]<typename Real, int kFixed> {
     valid = embed<Real, kFixed>(features, cells, ranges);
   });
   if (!valid) return;
@@ -216,7 +216,7 @@ void run(cpu::Target, const Build& job) {
 }
 
 void run(cpu::Target, const Weigh& job) {
-  with_features(job.features, [&]<typename Real, int kFixed>() {
+  with_features(job.features, [&]<typename Real, int kFixed> {
     share_points(job.features, [&](const auto& for_each_run) {
       for_each_run([&](const PointRun& run) {
         weigh_lanes<PointLanes, kFixed, Real>(

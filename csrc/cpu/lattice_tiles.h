@@ -121,21 +121,23 @@ class Streams {
  public:
   template <typename T>
   void add(const T* run_start) {
-    const auto next_run = reinterpret_cast<uintptr_t>(run_start) + kRunPoints * sizeof(T);
     for (size_t at = 0; at < kRunPoints * sizeof(T) && count_ < kMost; at += kRunPoints * kStep)
-      starts_[count_++] = next_run + at;
+      streams_[count_++] = {run_start, kRunPoints * sizeof(T) + at};
   }
 
   GRADOPS_INLINE void prefetch(int64_t point) const {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array
     for (int i = 0; i < count_; ++i)
-      __builtin_prefetch(reinterpret_cast<void*>(starts_[i] + point * kStep));
+      prefetch_after(streams_[i].start, streams_[i].lead + point * kStep);
   }
 
  private:
   static constexpr int kMost = 32;
   static constexpr size_t kStep = 4;  // bytes per point: wider elements make two streams
-  std::array<uintptr_t, kMost> starts_;
+  struct Stream {
+    const void* start;
+    size_t lead;  // to the next run
+  };
+  std::array<Stream, kMost> streams_;
   int count_ = 0;
 };
 

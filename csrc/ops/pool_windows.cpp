@@ -55,7 +55,7 @@ void scatter_on_cpu(const char* op, const at::Tensor& grad, const at::Tensor& in
                     grad.size(2),
                     grad.size(3)};
   TORCH_CHECK_INDEX(run(backend::Baseline{}, job), op, ": indices must be from 0 to ", pixels - 1,
-                    ", got ", indices.min().item(), " to ", indices.max().item());
+                    ", got ", indices.min().item<int64_t>(), " to ", indices.max().item<int64_t>());
 }
 
 }  // namespace

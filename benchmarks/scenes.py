@@ -1,5 +1,6 @@
 """Guide images for the lattice and CRF benchmarks, and pydensecrf set up on them."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -44,3 +45,19 @@ class Pydensecrf:
             alpha, beta = alpha_beta
             crf.addPairwiseBilateral(sxy=alpha, srgb=beta, rgbim=self.image, compat=10)
         return crf
+
+
+def pydensecrf_on_points(values: Tensor, features: Tensor, symmetric: bool) -> Callable[[], Any]:
+    """Return what builds the rival's lattice for one batch entry of any features."""
+    from pydensecrf.densecrf import NO_NORMALIZATION, NORMALIZE_SYMMETRIC, DenseCRF
+
+    unary, positions = (t.detach()[0].float().cpu().numpy() for t in (values, features))
+    normalization = NORMALIZE_SYMMETRIC if symmetric else NO_NORMALIZATION
+
+    def model() -> Any:
+        crf = DenseCRF(unary.shape[1], len(unary))
+        crf.setUnaryEnergy(unary)
+        crf.addPairwiseEnergy(positions, compat=1, normalization=normalization)
+        return crf
+
+    return model

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import torch_gradops as tg
 
-from .case import Case, dtypes_for, noise, short_name
+from .case import Case, Op, dtypes_for, noise, short_name
 
 # name: index, then the input's shape on a GPU and on the CPU
 WORKLOADS = {
@@ -24,10 +24,26 @@ WORKLOADS = {
 }
 
 
+def _flips_apart(index: tuple[Any, ...]) -> tuple[list[int], tuple[Any, ...]]:
+    flips = [axis for axis, item in enumerate(index) if item == np.s_[::-1]]
+    return flips, tuple(np.s_[:] if axis in flips else item for axis, item in enumerate(index))
+
+
+def put_in_zeros(shape: list[int], index: tuple[Any, ...]) -> Op:
+    """Return PyTorch's counterpart of `strided_slice_grad`."""
+    flips, forwards = _flips_apart(index)
+
+    def eager(dy: Tensor) -> Tensor:
+        result = dy.new_zeros(shape)
+        result[forwards] = dy.flip(flips) if flips else dy
+        return result
+
+    return eager
+
+
 def pair(index: tuple[Any, ...]) -> tuple[Any, Any]:
     """Return our op and PyTorch's, for an index whose only negative steps are `::-1`."""
-    flips = [axis for axis, item in enumerate(index) if item == np.s_[::-1]]
-    forwards = tuple(np.s_[:] if axis in flips else item for axis, item in enumerate(index))
+    flips, forwards = _flips_apart(index)
 
     def eager(x: Tensor) -> Tensor:
         return x[forwards].flip(flips) if flips else x[forwards].clone()

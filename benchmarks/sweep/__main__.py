@@ -23,7 +23,7 @@ SLOWER = 1 / 1.1
 BRIEF_SECONDS = 50e-6  # below this, the cost of a call from Python outweighs the work
 INTERFACES: dict[str, Callable[[Op, list[Tensor]], Op]] = {
     "eager": lambda op, _: op,
-    "torchscript": lambda op, inputs: trace(lambda *xs: op(*xs), inputs, check_trace=False),
+    "torchscript": lambda op, inputs: trace(op, inputs, check_trace=False),
     "compile": lambda op, _: torch.compile(op),
 }
 
@@ -40,15 +40,16 @@ class Timing:
         return self.rival / self.ours
 
 
-def both_ways(op: Op, inputs: list[Tensor], upstream: Tensor) -> object:
-    return torch.autograd.grad(op(*inputs), inputs, upstream)
+def both_ways(op: Op, inputs: list[Tensor], leaves: list[Tensor], upstream: Tensor) -> object:
+    return torch.autograd.grad(op(*inputs), leaves, upstream) if leaves else op(*inputs)
 
 
 def measure(draw: Draw, interface: str, device: torch.device) -> list[float]:
     torch.compiler.reset()
     upstream = torch.randn_like(draw.ours(*draw.inputs))
+    leaves = [tensor for tensor in draw.inputs + draw.held if tensor.requires_grad]
     tasks = [
-        partial(both_ways, INTERFACES[interface](op, draw.inputs), draw.inputs, upstream)
+        partial(both_ways, INTERFACES[interface](op, draw.inputs), draw.inputs, leaves, upstream)
         for op in (draw.ours, draw.stock)
         if op is not None
     ]

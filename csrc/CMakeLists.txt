@@ -58,7 +58,8 @@ set_source_files_properties(cpu/lattice_filter.cpp cpu/lattice_blur.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 # Lets loops that choose between floats become vector code. No value changes.
-set_source_files_properties(cpu/resize_separable.cpp cpu/resize_nearest.cpp cpu/pool_maximum.cpp
+set_source_files_properties(
+  cpu/resize_separable.cpp cpu/resize_nearest.cpp cpu/pool_maximum.cpp cpu/crf_labels.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # The linker keeps the first copy of a shared inline function, so the oldest set comes first.

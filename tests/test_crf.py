@@ -276,6 +276,42 @@ def test_logits_from_labels(device):
     assert certain.tolist() == [[[[0, -math.inf, -math.inf]], [[-math.inf, 0, 0]]]]
 
 
+@pytest.mark.kernels
+@pytest.mark.seeds(12)
+def test_logits_from_random_labels(seed, device):
+    rng = random.Random(seed)
+    shape = [rng.choice([1, 2, 5]), rng.choice([1, 3, 40]), rng.choice([1, 7, 16, 131])]
+    classes, ignored = rng.choice([2, 3, 21, 100]), rng.choice([None, 0, 127])
+    labels = torch.randint(classes, shape, device=device)
+    if ignored is not None:
+        labels[torch.rand(shape, device=device) < 0.4] = ignored
+    expected = torch.full([*shape, classes], 0.25 / (classes - 1), device=device)
+    expected[labels[..., None] == torch.arange(classes, device=device)] = 0.75
+    expected[labels == ignored] = 1 / classes
+    given = labels.to(rng.choice([torch.uint8, torch.int8, torch.int32, torch.int64]))
+
+    def convert(labels):
+        return tg.logits_from_labels(labels, classes, 0.75, ignored)
+
+    for logits in (
+        convert(given.mT.contiguous().mT),
+        torch.vmap(convert, 1)(given.transpose(0, 1)),
+        torch.vmap(convert)(given[:, None])[:, 0],
+    ):
+        assert_near(logits.exp(), expected.movedim(-1, 1))
+    given[-1, -1, -1] = classes
+    with pytest.raises(ValueError, match=f"got values from .* to {classes}$"):
+        convert(given)
+
+
+def test_logits_from_labels_compile_for_any_size(device):
+    compiled = torch.compile(tg.logits_from_labels, fullgraph=True, dynamic=True, backend="eager")
+    for shape in [(2, 5, 7), (3, 9, 4)]:
+        labels = torch.randint(3, shape, device=device)
+        assert torch.equal(compiled(labels, 3, 0.8), tg.logits_from_labels(labels, 3, 0.8))
+    torch.library.opcheck(torch.ops.torch_gradops.logits_from_labels, (labels, 3, 0.8, 2))
+
+
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("shape", "channels"),

@@ -54,6 +54,7 @@ def _register_filter_rule(op: Any, channels_are_independent: bool) -> None:
     torch.library.register_vmap(op, rule)
 
 
+fold_into_batch(ops._image_features.default)
 fold_into_batch(ops._lattice_weights.default)
 fold_into_batch(ops._lattice_weights_jacobian.default)
 _register_filter_rule(ops._lattice_apply.default, channels_are_independent=True)

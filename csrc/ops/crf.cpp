@@ -1,10 +1,8 @@
-// The two CRFs that share the mean-field loop, the loss, and logits for hard labels.
+// The two CRFs that share the mean-field loop, and the loss.
 #include "torch_gradops/crf.h"
 
 #include <ATen/ops/aminmax.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/scalar_tensor.h>
-#include <ATen/ops/where.h>
 
 #include "core/lattice.h"
 #include "ops/crf_mean_field.h"
@@ -16,6 +14,7 @@
 namespace torch_gradops {
 namespace crf {
 
+using lattice::check_real;
 using lattice::real_type;
 using lattice::result_type;
 
@@ -25,7 +24,8 @@ static at::Tensor batched(const at::Tensor& image) {
 
 // Checks the logits, and returns how many labels they have.
 static c10::SymInt count_labels(std::string_view op, const at::Tensor& logits, int64_t iterations) {
-  TORCH_CHECK_VALUE(iterations >= 0, op, ": num_iterations must be 0 or more, got ", iterations);
+  TORCH_CHECK_VALUE(iterations >= 0 && iterations <= kMostIterations, op,
+                    ": num_iterations must be 0 or more, and below 2^31, got ", iterations);
   const c10::SymInt labels = logits.dim() >= 3 ? batched(logits).sym_size(1) : 0;
   TORCH_CHECK_VALUE(!known_below(labels, 1) && !known_at_least(labels, lattice::kMostLabels + 1),
                     op, ": logits must have from 1 to ", lattice::kMostLabels,
@@ -62,7 +62,7 @@ struct DenseCrf {
                             const at::Tensor& bilateral_weight, int64_t iterations) {
     const c10::SymInt labels = count_labels(kName, logits, iterations);
     const auto mix = [&](std::string_view name, const at::Tensor& weight) {
-      result_type(kName, name, weight);
+      check_real(kName, name, weight);
       TORCH_CHECK_VALUE(
           weight.dim() <= 2 &&
               std::ranges::all_of(weight.sym_sizes(), [&](const auto& n) { return n == labels; }),
@@ -87,7 +87,7 @@ struct CrfRnn {
     constexpr std::string_view kOp = "CrfRnn";
     const c10::SymInt labels = count_labels(kOp, logits, iterations);
     const auto checked = [&](const at::Tensor& matrix) {
-      result_type(kOp, "a parameter", matrix);
+      check_real(kOp, "a parameter", matrix);
       TORCH_CHECK_VALUE(
           matrix.dim() == 2 && matrix.sym_size(0) == labels && matrix.sym_size(1) == labels, kOp,
           ": logits must have num_classes labels, to match parameters of shape ",
@@ -142,7 +142,7 @@ struct LossInputs {
       return interpolate(tensor, std::nullopt, std::vector(tensor.dim() - 2, scale_factor), mode);
     };
     if (mask) {
-      result_type(kOp, "mask", *mask);
+      check_real(kOp, "mask", *mask);
       c10::SymDimVector shape(probabilities.sym_sizes());
       const int64_t channel_axis = probabilities.dim() > 3;
       shape[channel_axis] = 1;
@@ -170,35 +170,6 @@ struct Loss {
   }
 };
 
-struct LogitsFromLabels {
-  static constexpr const char* kName = "logits_from_labels";
-
-  static at::Tensor compute(const at::Tensor& labels, int64_t classes, double confidence,
-                            std::optional<int64_t> ignore_index) {
-    TORCH_CHECK_TYPE(c10::isIntegralType(labels.scalar_type(), true), kName,
-                     ": labels must be integers or bool, got ", labels.dtype());
-    TORCH_CHECK_VALUE(labels.dim() >= 2 && labels.dim() <= 4, kName,
-                      ": labels must be [H, W], [N, H, W] or [N, D, H, W], got shape ",
-                      labels.sym_sizes());
-    TORCH_CHECK_VALUE(classes >= 2 && classes <= lattice::kMostLabels, kName,
-                      ": num_classes must be from 2 to ", lattice::kMostLabels, ", got ", classes);
-    TORCH_CHECK_VALUE(confidence > 0 && confidence <= 1, kName,
-                      ": confidence must be above 0 and at most 1, got ", confidence);
-    const at::Tensor given = labels.to(at::kLong).unsqueeze(labels.dim() > 2 ? 1 : 0);
-    const at::Tensor ignored = ignore_index ? given.eq(*ignore_index) : at::Tensor();
-    const at::Tensor one = call<RequireRange>(
-        ignore_index ? given.masked_fill(ignored, 0) : given, 0.0, classes - 1.0,
-        c10::str(kName, ": labels must be from 0 to num_classes - 1 = ", classes - 1,
-                 ", or ignore_index"));
-    std::vector<int64_t> along(labels.dim() > 2 ? labels.dim() : 3, 1);
-    along[0] = classes;
-    const at::Tensor chosen = given.eq(at::arange(classes, given.options()).view(along));
-    const at::Tensor logits = at::where(chosen, one.mul(std::log(confidence)),
-                                        one.mul(std::log((1 - confidence) / (classes - 1))));
-    return ignore_index ? logits.masked_fill(ignored, -std::log(classes)) : logits;
-  }
-};
-
 TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
   const std::string first = "(Tensor logits, Tensor[] spatial, Tensor[] bilateral, ";
   define_composite<DenseCrf>(
@@ -214,9 +185,6 @@ TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
       library,
       "(Tensor probabilities, Tensor image, Tensor? mask, float scale_factor) -> (Tensor, Tensor)");
   define_composite<Loss>(library, "(Tensor probabilities, Tensor[] bilateral) -> Tensor");
-  define_composite<LogitsFromLabels>(
-      library,
-      "(Tensor labels, int num_classes, float confidence, int? ignore_index=None) -> Tensor");
 }
 
 }  // namespace crf
@@ -253,11 +221,6 @@ at::Tensor dense_crf_loss(const at::Tensor& probabilities, const at::Tensor& ima
   for (double& number : scaled.numbers) number *= scale_factor;
   return call<crf::Loss>(
       masked, lattice::image_lattice("DenseCrfLoss", masked, guide, true, scaled, theta_beta));
-}
-
-at::Tensor logits_from_labels(const at::Tensor& labels, int64_t num_classes, double confidence,
-                              std::optional<int64_t> ignore_index) {
-  return call<crf::LogitsFromLabels>(labels, num_classes, confidence, ignore_index);
 }
 
 }  // namespace torch_gradops

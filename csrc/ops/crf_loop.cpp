@@ -18,7 +18,9 @@ using Finish = Slice::Finish;
 struct Images {
   int64_t first, count;
 
-  at::Tensor of(const at::Tensor& tensor) const { return tensor.narrow(0, first, count); }
+  at::Tensor of(const at::Tensor& tensor) const {
+    return tensor.size(0) == count ? tensor : tensor.narrow(0, first, count);
+  }
 };
 
 // One lattice's part of the loop.
@@ -185,7 +187,7 @@ class Loop {
 
 c10::SymDimVector MeanField::history_shape() const {
   c10::SymDimVector shape(inputs[0].sym_sizes());
-  shape.insert(shape.begin(), std::min(iterations, int64_t{1} << 61) + softmax);
+  shape.insert(shape.begin(), iterations + softmax);
   return shape;
 }
 

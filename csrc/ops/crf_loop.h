@@ -16,6 +16,8 @@ namespace torch_gradops::crf {
 enum class Role : uint8_t { kMix, kSplatWeights, kSliceWeights };
 inline constexpr size_t kLattices = 2, kInputs = 1 + 3 * kLattices;
 
+inline constexpr int64_t kMostIterations = INT32_MAX;
+
 constexpr size_t input_index(size_t lattice, Role role) {
   return 1 + 3 * lattice + static_cast<size_t>(role);
 }

@@ -19,9 +19,10 @@ using lattice::kGraphTensors;
 static void check(const MeanField& loop) {
   constexpr std::string_view kOp = "mean_field";
   TORCH_CHECK_VALUE(loop.inputs.size() == kInputs &&
-                        loop.graphs.size() == kLattices * kGraphTensors && loop.iterations >= 0,
+                        loop.graphs.size() == kLattices * kGraphTensors && loop.iterations >= 0 &&
+                        loop.iterations <= kMostIterations,
                     kOp, ": needs ", kInputs, " inputs, ", kLattices * kGraphTensors,
-                    " graph tensors and 0 or more iterations, got ", loop.inputs.size(), ", ",
+                    " graph tensors and 0 to 2^31 - 1 iterations, got ", loop.inputs.size(), ", ",
                     loop.graphs.size(), " and ", loop.iterations);
   const at::Tensor& logits = loop.inputs[0];
   for (const at::Tensor& input : loop.inputs) {
@@ -76,10 +77,12 @@ static at::Tensor composed(at::TensorList inputs, at::TensorList graphs, int64_t
 static at::Tensor run_forward(const MeanField& loop, at::Tensor* history) {
   check(loop);
   const at::Tensor& logits = loop.inputs[0];
-  if (history != nullptr)
-    check_elements("mean_field", "the logits of all iterations", loop.history_shape());
+  if (history != nullptr) {
+    const c10::SymDimVector shape = loop.history_shape();
+    check_elements("mean_field", "the logits of all iterations", shape);
+    *history = new_result(logits, shape, logits.scalar_type());
+  }
   at::Tensor result = new_result(logits, logits.sym_sizes(), logits.scalar_type());
-  if (history != nullptr) *history = new_result(logits, loop.history_shape(), logits.scalar_type());
   if (!logits.is_meta() && logits.numel() > 0)
     loop.forward(result, history != nullptr ? *history : at::Tensor());
   return result;

@@ -20,7 +20,10 @@ inline at::ScalarType real_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-// The type of a result computed from a tensor. Throws for a complex one.
+// Throws for a type that is neither an integer nor one of the four floating ones.
+void check_real(std::string_view op, std::string_view argument, const at::Tensor& tensor);
+
+// The type of a result computed from a tensor, after check_real.
 at::ScalarType result_type(std::string_view op, std::string_view argument,
                            const at::Tensor& tensor);
 
@@ -36,6 +39,11 @@ std::vector<at::Tensor> build(const at::Tensor& features, bool portable,
 
 // Throws unless the values and the image, as `op` names them, are images of the same size.
 void check_images(std::string_view op, const at::Tensor& values, const at::Tensor& image);
+
+// [N, D, *sides]: the pixels' positions from the column out, then their channels, each divided by
+// its width. An empty list of widths leaves those features out.
+at::Tensor image_features(const at::Tensor& image, at::ArrayRef<double> position_widths,
+                          at::ArrayRef<double> color_widths, bool float64);
 
 // The spatial or bilateral lattice for the public function `op`.
 std::vector<at::Tensor> image_lattice(std::string_view op, const at::Tensor& values,

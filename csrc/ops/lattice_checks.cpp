@@ -5,11 +5,15 @@
 
 namespace torch_gradops::lattice {
 
+void check_real(std::string_view op, std::string_view argument, const at::Tensor& tensor) {
+  if (!c10::isIntegralType(tensor.scalar_type(), true))
+    kernel_dtype(op, argument, tensor.scalar_type());
+}
+
 at::ScalarType result_type(std::string_view op, std::string_view argument,
                            const at::Tensor& tensor) {
-  if (c10::isIntegralType(tensor.scalar_type(), true)) return at::kFloat;
-  kernel_dtype(op, argument, tensor.scalar_type());
-  return tensor.scalar_type();
+  check_real(op, argument, tensor);
+  return tensor.is_floating_point() ? tensor.scalar_type() : at::kFloat;
 }
 
 void check_lattice(std::string_view op, const at::Tensor& values, const at::Tensor& weights,

@@ -25,10 +25,6 @@ static void check_operands(const at::Tensor& values, const at::Tensor& weights,
       " and ", weights.dtype());
 }
 
-static at::Tensor dense(const at::Tensor& values) {
-  return values.contiguous(values.suggest_memory_format());
-}
-
 static VertexRows splat_and_blur(const at::Tensor& values, const at::Tensor& weights,
                                  const Graph& graph, bool reverse) {
   VertexRows rows;

@@ -2,7 +2,6 @@
 //
 // Building and filtering are two operators, because torch.compile wants a size that depends on the
 // data, here the number of vertices, to appear in the result of the operator that finds it.
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 
@@ -34,8 +33,8 @@ struct Caller {
 
 void check_images(std::string_view op, const at::Tensor& values, const at::Tensor& image) {
   const Caller& names = Caller::named(op);
-  result_type(op, names.values, values);
-  result_type(op, names.image, image);
+  check_real(op, names.values, values);
+  check_real(op, names.image, image);
   TORCH_CHECK_VALUE(values.dim() >= 3 && values.dim() <= 5, op, ": ", names.values,
                     " must be [C, H, W], [N, C, H, W] or [N, C, D, H, W], got shape ",
                     values.sym_sizes());
@@ -53,42 +52,64 @@ void check_images(std::string_view op, const at::Tensor& values, const at::Tenso
                     image.device());
 }
 
-struct Bandwidth {
-  std::string_view op, name, per;
-  at::ArrayRef<double> numbers;
-  const std::optional<at::Tensor>& factor;
-
-  // One value for each of `count` features, on the device: CUDA would turn a division by a host
-  // scalar into a multiplication, which rounds differently.
-  at::Tensor expanded(int64_t count, const at::TensorOptions& options) const {
+// The widths of `count` features: numbers, times a tensor if they are learned.
+class Bandwidth {
+ public:
+  Bandwidth(std::string_view op, std::string_view name, std::string_view per, int64_t count,
+            at::ArrayRef<double> numbers, const std::optional<at::Tensor>& factor)
+      : op_(op), name_(name), factor_(factor) {
     const auto fits = [&](const c10::SymInt& given) { return given == 1 || given == count; };
     TORCH_CHECK_VALUE(fits(static_cast<int64_t>(numbers.size())) &&
                           (!factor || (factor->dim() <= 1 && fits(factor->sym_numel()))),
                       op, ": ", name, " must be one number or ", count, ", one per ", per, ", got ",
                       factor ? c10::str("shape ", factor->sym_sizes()) : c10::str(numbers));
-    Tensors each;
     for (const double number : numbers) {
       const auto rounded = static_cast<float>(number);
       TORCH_CHECK_VALUE(rounded > 0 && std::isfinite(rounded), op, ": ", name,
                         " must be positive and finite, got ", number);
-      each.push_back(at::full({1}, rounded, options));
+      numbers_.push_back(rounded);
     }
-    at::Tensor values = each.size() == 1 ? each[0] : at::cat(each);
-    if (factor) {
-      result_type(op, name, *factor);
-      // A NaN feature is refused when the lattice is built, so this check needs no synchronisation.
-      values = values.mul(factor->to(options));
-      values = values.where(values.gt(0).logical_and(values.isfinite()),
-                            std::numeric_limits<double>::quiet_NaN());
-    }
-    return values.expand({count});
+    numbers_.resize(count, numbers_.empty() ? 1 : numbers_[0]);
+    if (factor) check_real(op, name, *factor);
+  }
+
+  const std::vector<double>& numbers() const { return numbers_; }
+
+  // On the device: CUDA would turn a division by a host scalar into a multiplication, which rounds
+  // differently.
+  at::Tensor as_tensor(const at::TensorOptions& options) const {
+    Tensors each{at::full({0}, 0, options)};
+    for (const double number : numbers_) each.push_back(at::full({1}, number, options));
+    if (!factor_) return at::cat(each);
+    // A NaN feature is refused when the lattice is built, so this check needs no synchronisation.
+    const at::Tensor widths = at::cat(each).mul(factor_->to(options));
+    return widths.where(widths.gt(0).logical_and(widths.isfinite()),
+                        std::numeric_limits<double>::quiet_NaN());
   }
 
   std::string describe(std::string_view numerator) const {
-    return c10::str(op, ": ", factor ? c10::str(name, " must be positive and finite, and ") : "",
-                    numerator, " / ", name);
+    std::string text = std::string(op_) + ": ";
+    if (factor_) text.append(name_).append(" must be positive and finite, and ");
+    return text.append(numerator).append(" / ").append(name_);
   }
+
+ private:
+  std::string_view op_, name_;
+  std::optional<at::Tensor> factor_;
+  std::vector<double> numbers_;
 };
+
+// Learned widths divide outside the kernel, so that autograd reaches them.
+static at::Tensor learned_features(const at::Tensor& guide, const Bandwidth& position,
+                                   const Bandwidth& color, bool float64) {
+  const at::Tensor plain = image_features(guide, std::vector(position.numbers().size(), 1.0),
+                                          std::vector(color.numbers().size(), 1.0), float64);
+  const at::Tensor widths =
+      at::cat({position.as_tensor(plain.options()).flip(0), color.as_tensor(plain.options())});
+  std::vector<int64_t> along(plain.dim() - 1, 1);
+  along[0] = -1;
+  return plain.div(widths.view(along));
+}
 
 struct ImageLattice {
   static constexpr const char* kName = "image_lattice";
@@ -107,7 +128,6 @@ struct ImageLattice {
     };
     const bool wide = is_double(values) || is_double(position_factor) ||
                       (bilateral && (is_double(color_factor) || is_double(guide)));
-    const auto options = guide.options().dtype(wide ? at::kDouble : at::kFloat);
     const int64_t channels = bilateral ? guide.sym_size(1).guard_int(__FILE__, __LINE__) : 0;
     TORCH_CHECK_VALUE(axes + channels <= kMostDimensions, op, ": ", names.image,
                       " must have at most ", kMostDimensions - axes, " channels, got shape ",
@@ -119,37 +139,29 @@ struct ImageLattice {
                       names.image, " must have pixels x ", axes + channels + 1,
                       " below 2^31, got shape ", image.sym_sizes());
 
-    Tensors features;
+    const Bandwidth position(op, bilateral ? "theta_alpha" : "theta_gamma", "spatial axis", axes,
+                             position_theta, position_factor);
+    if (bilateral && color_theta.empty() && names.theta_beta > 0) {
+      TORCH_CHECK_VALUE(guide.scalar_type() == at::kByte, op,
+                        ": theta_beta is in the image's own units, so an image of ",
+                        guide.scalar_type(), " needs it: pass theta_beta=", names.theta_beta,
+                        " for values from 0 to 255, or theta_beta=", names.theta_beta,
+                        "/255 for 0 to 1");
+      color_theta = names.theta_beta;
+    }
+    const Bandwidth color(op, "theta_beta", "channel", channels,
+                          bilateral ? color_theta : at::ArrayRef<double>(),
+                          bilateral ? color_factor : std::nullopt);
     c10::List<std::string> sources;
-    const Bandwidth position{op, bilateral ? "theta_alpha" : "theta_gamma", "spatial axis",
-                             position_theta, position_factor};
-    const at::Tensor widths = position.expanded(axes, options);
-    // The column comes first. The order matters, as the lattice is not symmetric in its features.
-    for (int64_t axis = axes - 1; axis >= 0; --axis) {
-      std::vector<int64_t> along(axes - axis, 1);
-      along[0] = -1;
-      const at::Tensor line = at::arange(c10::Scalar(plane[2 + axis]), options);
-      features.push_back(
-          line.div(widths.narrow(0, axis, 1)).unflatten(0, along).expand_symint(plane));
-      sources.push_back(position.describe("position"));
-    }
-    if (bilateral) {
-      if (color_theta.empty() && names.theta_beta > 0) {
-        TORCH_CHECK_VALUE(guide.scalar_type() == at::kByte, op,
-                          ": theta_beta is in the image's own units, so an image of ",
-                          guide.scalar_type(), " needs it: pass theta_beta=", names.theta_beta,
-                          " for values from 0 to 255, or theta_beta=", names.theta_beta,
-                          "/255 for 0 to 1");
-        color_theta = names.theta_beta;
-      }
-      const Bandwidth color{op, "theta_beta", "channel", color_theta, color_factor};
-      std::vector<int64_t> along(axes + 1, 1);
-      along[0] = channels;
-      features.push_back(guide.to(options, false, false, at::MemoryFormat::Contiguous)
-                             .div(color.expanded(channels, options).view(along)));
-      sources.push_back(color.describe(names.image));
-    }
-    return build(at::cat(features, 1), false, sources);
+    sources.resize(axes, position.describe("position"));
+    if (bilateral) sources.push_back(color.describe(names.image));
+
+    const at::Tensor pixels_used = channels > 0 ? guide : guide.detach();
+    const std::vector column_first(position.numbers().rbegin(), position.numbers().rend());
+    return build(position_factor || (bilateral && color_factor)
+                     ? learned_features(pixels_used, position, color, wide)
+                     : image_features(pixels_used, column_first, color.numbers(), wide),
+                 false, sources);
   }
 };
 

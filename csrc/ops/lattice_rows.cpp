@@ -72,11 +72,14 @@ void VertexRows::reset(const at::Tensor& values, const Graph& graph, bool revers
   graph_ = graph;
   reverse_ = reverse;
   const int64_t rows = graph.count + int64_t{1};
-  if (!memory_.defined() || memory_.size(1) < rows) {
-    memory_ = new_result(values, {2, rows, shape_.pitch()}, values.scalar_type());
+  for (at::Tensor* buffer : {&rows_, &spare_}) {
+    const size_t bytes = rows * shape_.pitch() * values.element_size();
+    if (buffer->defined() && buffer->storage().nbytes() >= bytes) {
+      buffer->resize_({rows, shape_.pitch()});
+    } else {
+      *buffer = new_result(values, {rows, shape_.pitch()}, values.scalar_type());
+    }
   }
-  rows_ = memory_[0].narrow(0, 0, rows);
-  spare_ = memory_[1].narrow(0, 0, rows);
   constexpr size_t kCacheBytes = size_t{4} << 20;
   chains_.reset();
   if (blurs >= 3 && rows_.nbytes() > kCacheBytes && graph.count < INT32_MAX / 4 &&

@@ -7,6 +7,11 @@
 
 namespace torch_gradops::lattice {
 
+// Planar, or with the channels innermost.
+inline at::Tensor dense(const at::Tensor& values) {
+  return values.contiguous(values.suggest_memory_format());
+}
+
 // values: [N, C, *points] with at least one element, and dense along the points.
 Shape shape_of(const at::Tensor& values);
 Field field_of(const at::Tensor& values);
@@ -51,7 +56,7 @@ class VertexRows {
   Shape shape_{};
   Graph graph_{};
   bool reverse_ = false;
-  at::Tensor memory_, rows_, spare_, chains_;
+  at::Tensor rows_, spare_, chains_;
 };
 
 void splat(const at::Tensor& values, const Terms& terms);

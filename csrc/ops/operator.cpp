@@ -2,6 +2,11 @@
 
 #include <mutex>
 
+c10::OperatorHandle torch_gradops::find_operator(const char* name) {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(c10::str("torch_gradops::", name).c_str(),
+                                                        "");
+}
+
 namespace torch_gradops::autograd {
 namespace {
 

@@ -37,13 +37,12 @@ inline at::Tensor kept_if(bool needed, const at::Tensor& tensor) {
   return needed ? tensor : at::Tensor();
 }
 
+c10::OperatorHandle find_operator(const char* name);
+
 // Calls an operator through the dispatcher.
 template <typename Op, typename... Arguments>
 auto call(Arguments&&... arguments) {
-  static const auto handle =
-      c10::Dispatcher::singleton()
-          .findSchemaOrThrow((std::string("torch_gradops::") + Op::kName).c_str(), "")
-          .template typed<decltype(Op::compute)>();
+  static const auto handle = find_operator(Op::kName).template typed<decltype(Op::compute)>();
   return handle.call(std::forward<Arguments>(arguments)...);
 }
 

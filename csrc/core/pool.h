@@ -24,22 +24,19 @@ struct Maximum {
 };
 GRADOPS_DECLARE_CPU_KERNEL(Maximum);
 
-// Zeroes `input`, which is dense, and adds each element of `grad` to the pixel that its index
-// names. ATen's CPU kernel for this writes wherever the indices point.
+// Zeroes `input`, and adds each element of `grad` to the pixel that its index names. All three are
+// dense [outer, pixels, inner]. ATen's CPU kernel for this writes wherever the indices point.
 struct Scatter {
-  conv::Strided input;
-  conv::Strided grad;
-  conv::Strided indices;  // int64
+  void* input;
+  const void* grad;
+  const int64_t* indices;
   Dtype dtype;
-  bool interleaved;  // in all three, channels are adjacent; otherwise columns are
-  int64_t batch;
-  int64_t channels;
+  int64_t outer;
+  int64_t inner;
   int64_t input_pixels;
-  int64_t height;  // of grad, as is the next
-  int64_t width;
+  int64_t grad_pixels;
+  bool* in_range;  // tells whether every index was
 };
-
-// Returns whether every index was in range. The work is scalar, so there is one instruction set.
-bool run(backend::Baseline, const Scatter& job);
+GRADOPS_DECLARE_CPU_KERNEL(Scatter);
 
 }  // namespace torch_gradops::pool

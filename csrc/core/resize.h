@@ -20,6 +20,10 @@ struct Separable {
   Band x;
 
   GRADOPS_HOST_DEVICE int64_t planes() const { return outer * z.outputs(); }
+
+  // Of one outer index.
+  int64_t input_elements() const { return inner * z.inputs() * y.inputs() * x.inputs(); }
+  int64_t output_elements() const { return inner * z.outputs() * y.outputs() * x.outputs(); }
 };
 GRADOPS_DECLARE_KERNEL(Separable);
 

@@ -1,5 +1,6 @@
 // Max pooling on the CPU. A pixel of many channels fills vectors by itself. Narrow pixels go down
-// the window's rows first, which is a dense pass in either layout, and then along them.
+// the window's rows first, which is a dense pass in either layout, and then along them. Thin planes
+// are turned sideways, so that they become channels.
 //
 // A place is how many pixels a value lies past its window's corner. It is held in the values' type,
 // so that one mask picks both. A NaN wins, and of equal values the first in the plane.
@@ -8,13 +9,15 @@
 #include "core/pool.h"
 #include "cpu/buffer.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/sideways.h"
 #include "cpu/target.h"
 
 namespace torch_gradops::pool {
 namespace {
 
 using namespace cpu;
+
+constexpr int kFewestChannels = 6;  // that fill enough of a vector
 
 // The part of a window that lies inside the image, along one axis.
 struct Extent {
@@ -106,7 +109,7 @@ class RowMaker {
   }
 
  private:
-  static constexpr int kFewestChannels = 6, kFewestLanes = 10, kPieceElements = 512;
+  static constexpr int kFewestLanes = 10, kPieceElements = 512;
 
   Real* window_places() const { return scratch_.data(); }
   Real* window_values() const { return window_places() + window_room_; }
@@ -206,20 +209,65 @@ class RowMaker {
   Buffer<Real, 8192> scratch_;
 };
 
+template <typename T>
+void run_rows(const Maximum& job) {
+  const int64_t rows = job.outer * job.y.outputs;
+  const int64_t row_work = std::min(job.y.taps, job.y.inputs) * (job.x.inputs * job.inner + 64);
+  parallel_for(rows, threads_for(4 * rows * row_work), [&](int64_t begin, int64_t end) {
+    const RowMaker<T> make(job);
+    int64_t image = begin / job.y.outputs;
+    for (auto y = static_cast<int>(begin % job.y.outputs); begin < end; ++begin) {
+      make(image, y);
+      if (++y == job.y.outputs) y = 0, ++image;
+    }
+  });
+}
+
+// Pools one image of whole vectors of channels. These places count from the image's first pixel.
+template <typename Real>
+void scan_image(const Maximum& job, int64_t inner, const Real* in, Real* values, Real* places) {
+  const int width = job.x.inputs;
+  for (int y = 0; y < job.y.outputs; ++y) {
+    const Extent rows(job.y, y);
+    for (int x = 0; x < job.x.outputs; ++x, values += inner, places += inner) {
+      const Extent columns(job.x, x);
+      const int corner = rows.first * width + columns.first;
+      scan(in + corner * inner, inner, rows.count, columns.count, width, inner,
+           [=](int64_t at, auto, Vec<Real> largest, Vec<Real> place) GRADOPS_INLINE {
+             store_vec(values + at, largest);
+             store_vec(places + at, place + Vec<Real>(corner));
+           });
+    }
+  }
+}
+
+template <typename T, typename Real = Accumulator<T>>
+void run_sideways(const Maximum& job) {
+  const int64_t in_size = job.inner * job.y.inputs * job.x.inputs,
+                out_size = job.inner * job.y.outputs * job.x.outputs;
+  share_sideways<Real>(job.outer, in_size + 4 * out_size, [&](const auto& for_each_group) {
+    const SidewaysPlanes<Real> in(in_size), values(out_size), places(out_size);
+    for_each_group([&](int64_t first, int count) {
+      in.read(static_cast<const T*>(job.input) + first * in_size, count);
+      scan_image(job, job.inner * kLanes<Real>, in.data(), values.data(), places.data());
+      values.write(static_cast<T*>(job.output) + first * out_size, count);
+      Real* upright = values.data();
+      places.write(upright, count);
+      int64_t* indices = job.indices + first * out_size;
+      for (int64_t i = 0, end = count * out_size; i < end; ++i)
+        indices[i] = static_cast<int>(upright[i]);
+    });
+  });
+}
+
 }  // namespace
 
 void run(cpu::Target, const Maximum& job) {
-  const int64_t rows = job.outer * job.y.outputs;
-  const int64_t row_work = std::min(job.y.taps, job.y.inputs) * (job.x.inputs * job.inner + 64);
+  const int64_t row = job.x.inputs * job.inner;
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
-    parallel_for(rows, threads_for(4 * rows * row_work), [&](int64_t begin, int64_t end) {
-      const RowMaker<T> make(job);
-      int64_t image = begin / job.y.outputs;
-      for (auto y = static_cast<int>(begin % job.y.outputs); begin < end; ++begin) {
-        make(image, y);
-        if (++y == job.y.outputs) y = 0, ++image;
-      }
-    });
+    const bool thin = job.inner < kFewestChannels &&
+                      repays_turning<T>(job.outer, row * job.y.inputs, row, /*row_cost=*/4);
+    thin ? run_sideways<T>(job) : run_rows<T>(job);
   });
 }
 

@@ -33,14 +33,22 @@ void list_sources(const Axis axis, int* sources) {
   for (int target = 0; target < axis.targets; ++target) sources[target] = axis.nearest(target);
 }
 
+// Makes rows that each stand for a whole plane of `y` by `x`.
 class PixelCopier {
  public:
-  explicit PixelCopier(const Nearest& job)
-      : sources_(job.x.targets), count_(job.x.targets), bytes_(job.pixel_bytes) {
+  PixelCopier(const Axis& y, const Axis& x, int64_t pixel_bytes)
+      : sources_(int64_t{y.targets} * x.targets),
+        count_(y.targets * x.targets),
+        bytes_(pixel_bytes) {
     constexpr std::array kByLog2{move_pixels<1>,  move_pixels<2>,  move_pixels<4>, move_pixels<8>,
                                  move_pixels<16>, move_pixels<32>, move_pixels<64>};
     move_ = kByLog2[std::bit_width<uint64_t>(std::min<int64_t>(bytes_, 64)) - 1];
-    list_sources(job.x, sources_.data());
+    int* sources = sources_.data();
+    list_sources(x, sources);
+    for (int row = y.targets - 1; row >= 0; --row) {
+      const int start = y.nearest(row) * x.sources;
+      for (int i = 0; i < x.targets; ++i) sources[row * x.targets + i] = sources[i] + start;
+    }
   }
 
   int source(int x) const { return sources_[x]; }
@@ -108,11 +116,9 @@ void shuffle_rows(const Nearest& job, const PixelCopier& pixels) {
       });
 }
 
-}  // namespace
-
-void run(cpu::Target, const Nearest& job) {
+// Only the sizes and the scale of job.x count, since `pixels` holds its sources.
+void copy_rows(const Nearest& job, const PixelCopier& pixels) {
   constexpr int64_t kFewestRows = 8, kLongestRowBytes = 1 << 20;
-  const PixelCopier pixels(job);
   const bool repays_a_plan =
       job.rows() >= kFewestRows &&
       std::max(job.x.sources, job.x.targets) * job.pixel_bytes <= kLongestRowBytes;
@@ -125,6 +131,25 @@ void run(cpu::Target, const Nearest& job) {
   }
   for_each_row(job, job.pixel_bytes < 256,
                [&](const std::byte* in, std::byte* out, int64_t) { pixels(in, out); });
+}
+
+}  // namespace
+
+void run(cpu::Target, const Nearest& job) {
+  constexpr int64_t kLargestPlane = 1 << 16;
+  const Axis &y = job.y, &x = job.x;
+  // The more planes share a plane's table, the longer the rows for which it pays.
+  const int64_t longest_row_bytes = std::min<int64_t>(24 + job.outer * job.z.targets / 2, 96);
+  const bool thin = x.targets * job.pixel_bytes <= longest_row_bytes &&
+                    int64_t{y.targets} * x.targets <= kLargestPlane &&
+                    int64_t{y.sources} * x.sources <= INT32_MAX;
+  if (!thin) return copy_rows(job, {Axis{}, x, job.pixel_bytes});
+  // Each short row would cost more than its pixels, so a whole plane becomes one row.
+  const Axis plane{.sources = y.sources * x.sources,
+                   .targets = y.targets * x.targets,
+                   .scale = std::max(y.scale, 1.0f) * x.scale};
+  copy_rows({job.input, job.output, job.outer, job.pixel_bytes, Axis{}, job.z, plane},
+            {y, x, job.pixel_bytes});
 }
 
 }  // namespace torch_gradops::resizing

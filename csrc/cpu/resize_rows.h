@@ -7,7 +7,7 @@
 #include "cpu/buffer.h"
 #include "cpu/resize_lone_row.h"
 #include "cpu/resize_table.h"
-#include "cpu/simd.h"
+#include "cpu/sideways.h"
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
@@ -119,7 +119,8 @@ class RowResampler {
     if (sideways_) plan_strips();
   }
 
-  const BandTable<Real>& table() const { return table_; }  // unless there is one channel
+  // Null for a lone row of one channel, whose table is of another kind.
+  const BandTable<Real>* table() const { return sideways_ || inner_ > 1 ? &table_ : nullptr; }
   int strip_rows() const { return sideways_ ? kLanes<Real> : 1; }
   int64_t input_offset() const { return inputs_.first * inner_; }
   int64_t input_width() const { return inputs_.count * inner_; }
@@ -129,7 +130,7 @@ class RowResampler {
   template <typename In, typename Out>
   void operator()(const In* in, int64_t in_pitch, Out* out, int64_t out_pitch, int rows) const {
     if (sideways_) {
-      turn_strip(in, in_pitch, rows);
+      turn_sideways(in, in_pitch, rows, input_width(), strip_.data());
       resample_strip(out, out_pitch, rows);
     } else if (inner_ == 1) {
       lone_(in, out);
@@ -167,23 +168,6 @@ class RowResampler {
     }
   }
 
-  template <typename In>
-  void turn_strip(const In* in, int64_t pitch, int rows) const {
-    Real* strip = strip_.data();
-    for_each_vector<Real>(0, input_width(), [&](int64_t at, auto lanes) GRADOPS_INLINE {
-      Block<Real> block;
-      const In* from = in + at;
-      GRADOPS_UNROLL
-      for (int r = 0; r < kLanes<Real>; ++r) {
-        block[r] = load_vec(from, lanes);
-        from += r + 1 < rows ? pitch : 0;
-      }
-      transpose<Real>(block);
-      GRADOPS_UNROLL
-      for (int i = 0; i < kLanes<Real>; ++i) store_vec(strip + (at + i) * kLanes<Real>, block[i]);
-    });
-  }
-
   template <typename Out>
   void resample_strip(Out* out, int64_t pitch, int rows) const {
     const Real* strip = strip_.data();
@@ -199,11 +183,7 @@ class RowResampler {
               at::vec::fmadd(Vec<Real>(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
         }
       }
-      transpose<Real>(block);
-      GRADOPS_UNROLL
-      for (int r = 0; r < kLanes<Real>; ++r) {
-        if (r < rows) store_vec(out + r * pitch + at, block[r], lanes);
-      }
+      store_upright(block, out + at, pitch, rows, lanes);
     });
   }
 

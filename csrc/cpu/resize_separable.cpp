@@ -70,17 +70,24 @@ class TileWorker {
         in_pitch_(job.x.inputs() * job.inner),
         out_pitch_(job.x.outputs() * job.inner) {}
 
-  void operator()(int64_t begin, int64_t end, Span columns) {
-    const bool grows = job_.y.outputs() > job_.y.inputs();
-    const int64_t rows = grows ? input_rows_end(end) - input_rows_begin(begin) : end - begin;
+  // Chooses the output rows [begin, end), and their columns.
+  void plan(int64_t begin, int64_t end, Span columns) {
+    begin_ = begin, end_ = end, first_column_ = columns.first;
+    const int64_t rows = grows() ? input_rows_end(end) - input_rows_begin(begin) : end - begin;
     across_.plan(job_.x, columns, job_.inner, rows);
+  }
+
+  void run() {
     const In* in = static_cast<const In*>(job_.input) + across_.input_offset();
-    Out* out = static_cast<Out*>(job_.output) + begin * out_pitch_ + columns.first * job_.inner;
-    if (shares_no_sums(grows)) return pixel_by_pixel(in, out, begin, end, grows);
-    grows ? resample_then_blend(in, out, begin, end) : blend_then_resample(in, out, begin, end);
+    Out* out = static_cast<Out*>(job_.output) + begin_ * out_pitch_ + first_column_ * job_.inner;
+    if (shares_no_sums()) return pixel_by_pixel(in, out, begin_, end_);
+    grows() ? resample_then_blend(in, out, begin_, end_)
+            : blend_then_resample(in, out, begin_, end_);
   }
 
  private:
+  bool grows() const { return job_.y.outputs() > job_.y.inputs(); }
+
   int64_t input_rows_begin(int64_t begin) const {
     const RowCursor row(job_.y, begin);
     return row.plane_start() + y_.span(row.index).first;
@@ -126,15 +133,16 @@ class TileWorker {
   }
 
   // Whether half-done rows would save no work, as when windows do not overlap.
-  bool shares_no_sums(bool grows) const {
+  bool shares_no_sums() const {
     if (!flat_ || job_.inner < 2 * kLanes<Real>) return false;
-    const BandTable<Real>& x = across_.table();
-    return grows ? x.taps() == 1 && y_.taps() == 1
-                 : int64_t{x.taps()} * x.size() * job_.inner <= across_.input_width();
+    const BandTable<Real>& x = *across_.table();
+    return grows() ? x.taps() == 1 && y_.taps() == 1
+                   : int64_t{x.taps()} * x.size() * job_.inner <= across_.input_width();
   }
 
-  void pixel_by_pixel(const In* in, Out* out, int64_t begin, int64_t end, bool grows) {
-    const BandTable<Real>& x = across_.table();
+  void pixel_by_pixel(const In* in, Out* out, int64_t begin, int64_t end) {
+    const BandTable<Real>& x = *across_.table();
+    const bool along_first = grows();
     const int64_t inner = job_.inner;
     ZeroFiller<Out> zeros;
     for (RowCursor row(job_.y, begin); begin < end; ++begin, row.advance(), out += out_pitch_) {
@@ -147,8 +155,8 @@ class TileWorker {
       const In* top = in + (row.plane_start() + rows.first) * in_pitch_;
       for (int i = 0; i < x.size(); ++i) {
         const Taps<Real> along{x.weights(i), x.span(i).count, inner};
-        blend_twice(top + (x.span(i).first - x.span(0).first) * inner, grows ? along : down,
-                    grows ? down : along, inner, out + i * inner);
+        blend_twice(top + (x.span(i).first - x.span(0).first) * inner, along_first ? along : down,
+                    along_first ? down : along, inner, out + i * inner);
       }
     }
     zeros.flush();
@@ -216,18 +224,15 @@ class TileWorker {
   const BandTable<Real>&z_, &y_;
   bool flat_;
   int64_t in_pitch_, out_pitch_;
+  int64_t begin_ = 0, end_ = 0, first_column_ = 0;
   RowResampler<Real> across_;
   Buffer<Real, 8192> scratch_;
   Buffer<Real> depth_strip_, tap_weights_;
   Buffer<const In*> tap_rows_;
 };
 
-template <typename In, typename Out>
-void run_typed(const Separable& job) {
-  BandTable<Accumulator<Out>> z, y;
-  z.fill(job.z, {0, job.z.outputs()});
-  y.fill(job.y, {0, job.y.outputs()});
-
+template <typename In, typename Out, typename Real = Accumulator<Out>>
+void run_tiles(const Separable& job, const BandTable<Real>& z, const BandTable<Real>& y) {
   const int64_t width = job.x.outputs(), rows = job.planes() * job.y.outputs();
   const int64_t longer_row = std::max<int64_t>(job.x.inputs(), width) * job.inner;
   const int64_t threads = threads_for(job.outer * std::max(job.z.inputs(), job.z.outputs()) *
@@ -254,9 +259,41 @@ void run_typed(const Separable& job) {
       const int64_t band = tile / tiles_x, first = tile % tiles_x * tile_width;
       const Span columns{static_cast<int>(first),
                          static_cast<int>(std::min(tile_width, width - first))};
-      worker(rows * band / tiles_y, rows * (band + 1) / tiles_y, columns);
+      worker.plan(rows * band / tiles_y, rows * (band + 1) / tiles_y, columns);
+      worker.run();
     }
   });
+}
+
+// Sideways, a vector of planes are the channels of one image.
+template <typename In, typename Out, typename Real = Accumulator<Out>>
+void run_sideways(const Separable& job, const BandTable<Real>& z, const BandTable<Real>& y) {
+  const int64_t in_size = job.input_elements(), out_size = job.output_elements();
+  share_sideways<Real>(job.outer, in_size + out_size, [&](const auto& for_each_group) {
+    const SidewaysPlanes<Real> in(in_size), out(out_size);
+    Separable turned = job;
+    turned.input = in.data(), turned.output = out.data();
+    turned.outer = 1, turned.inner *= kLanes<Real>;
+    TileWorker<Real, Real> worker(turned, z, y);
+    worker.plan(0, turned.planes() * job.y.outputs(), {0, job.x.outputs()});
+    for_each_group([&](int64_t first, int count) {
+      in.read(static_cast<const In*>(job.input) + first * in_size, count);
+      worker.run();
+      out.write(static_cast<Out*>(job.output) + first * out_size, count);
+    });
+  });
+}
+
+template <typename In, typename Out>
+void run_typed(const Separable& job) {
+  BandTable<Accumulator<Out>> z, y;
+  z.fill(job.z, {0, job.z.outputs()});
+  y.fill(job.y, {0, job.y.outputs()});
+  const int64_t row = std::max(job.x.inputs(), job.x.outputs()) * job.inner,
+                plane = std::max(job.input_elements(), job.output_elements());
+  // A plane of one row is turned as a strip anyway.
+  const bool thin = plane > row && repays_turning<Out>(job.outer, plane, row, /*row_cost=*/2);
+  thin ? run_sideways<In, Out>(job, z, y) : run_tiles<In, Out>(job, z, y);
 }
 
 }  // namespace

@@ -44,18 +44,14 @@ std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tens
 void scatter_on_cpu(const char* op, const at::Tensor& grad, const at::Tensor& indices,
                     const at::Tensor& input, at::MemoryFormat layout) {
   const int64_t pixels = input.size(2) * input.size(3);
-  const Scatter job{conv::strided(input, true),
-                    conv::strided(grad, false),
-                    conv::strided(indices, false),
-                    kernel_dtype(op, "grad", grad.scalar_type()),
-                    layout == at::MemoryFormat::ChannelsLast,
-                    grad.size(0),
-                    grad.size(1),
-                    pixels,
-                    grad.size(2),
-                    grad.size(3)};
-  TORCH_CHECK_INDEX(run(backend::Baseline{}, job), op, ": indices must be from 0 to ", pixels - 1,
-                    ", got ", indices.min().item<int64_t>(), " to ", indices.max().item<int64_t>());
+  const int64_t inner = layout == at::MemoryFormat::ChannelsLast ? grad.size(1) : 1;
+  bool in_range = false;
+  launch_on_cpu(
+      Scatter{input.mutable_data_ptr(), grad.const_data_ptr(), indices.const_data_ptr<int64_t>(),
+              kernel_dtype(op, "grad", grad.scalar_type()), grad.size(0) * grad.size(1) / inner,
+              inner, pixels, grad.size(2) * grad.size(3), &in_range});
+  TORCH_CHECK_INDEX(in_range, op, ": indices must be from 0 to ", pixels - 1, ", got ",
+                    indices.min().item<int64_t>(), " to ", indices.max().item<int64_t>());
 }
 
 }  // namespace

@@ -136,9 +136,13 @@ SHAPES = {
     "stem7_s2": ((1, 3, 70, 75), (20, 3, 7, 7), 2, 1),
     "stem11_s4": ((1, 4, 30, 140), (6, 4, 11, 11), 4, 1),
     "stem_many_strips": ((1, 1, 2, 600), (3, 1, 2, 3), 1, 1),
-    "thin": ((2, 5, 40, 3), (4, 5, 3, 2), (2, 1), (1, 2)),
-    "thin_dw": ((2, 18, 30, 2), (18, 1, 5, 3), 1, 1),
+    "thin": ((2, 5, 50, 3), (4, 5, 3, 2), (2, 1), (1, 2)),
+    "thin_dw": ((2, 18, 40, 2), (18, 1, 5, 3), 1, 1),
     "wide_pointwise": ((2, 70, 5, 5), (130, 70, 1, 1), 1, 1),
+    "head": ((2, 20, 9, 300), (2, 20, 2, 3), 1, (2, 3)),
+    "thin_head": ((2, 6, 40, 2), (1, 6, 3, 2), 1, 1),
+    "pointwise_head": ((2, 33, 20, 30), (3, 33, 1, 1), 1, 1),
+    "strided_pointwise": ((2, 32, 7, 9), (32, 32, 1, 1), 2, 1),
     "stride_past_the_image": ((2, 2, 5, 6), (2, 1, 2, 2), 2**24 - 1, 1),
     "dilation_past_the_image": ((2, 2, 5, 6), (3, 2, 3, 3), 1, 2**24 - 1),
 }
@@ -169,19 +173,20 @@ def test_transposed_bias_on_every_route(filter_shape, device):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("strides", [1, 2])
-@pytest.mark.parametrize("filter_shape", [(2, 1, 4, 4), (3, 2, 4, 4)], ids=str)
+@pytest.mark.parametrize("filter_shape", [(2, 1, 4, 4), (3, 2, 4, 4), (1, 2, 4, 4)], ids=str)
 def test_an_infinity_reaches_only_the_sums_that_include_it(filter_shape, strides, device):
     x, w, _ = layer(device, (1, 2, 14, 14), filter_shape)
     attributes = {"strides": strides, "padding": "VALID"}
     x[0, 0, -1, -1] = math.inf
     upstream = torch.randn_like(ours(**attributes)(x, w))
-    upstream[0, -1, 0, 0] = math.nan
-    exact = [t.cpu().double() for t in (x, w, upstream)]
-    expected = both_ways(partial(reference.conv2d, **attributes), exact[:2], exact[2])
-    for route in each_route(2, filter_shape):
-        if route != "vendor":
-            results = both_ways(ours(**attributes), [x, w], upstream)
-            assert_same([t.isfinite() for t in results], [t.isfinite() for t in expected])
+    for corner in (0, math.nan):
+        upstream[0, -1, 0, 0] = corner
+        exact = [t.cpu().double() for t in (x, w, upstream)]
+        expected = both_ways(partial(reference.conv2d, **attributes), exact[:2], exact[2])
+        for route in each_route(2, filter_shape):
+            if route != "vendor":
+                results = both_ways(ours(**attributes), [x, w], upstream)
+                assert_same([t.isfinite() for t in results], [t.isfinite() for t in expected])
 
 
 @pytest.mark.kernels

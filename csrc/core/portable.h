@@ -23,6 +23,11 @@ namespace torch_gradops {
 // The element types that kernels compute on. The 16-bit ones accumulate in float32.
 enum class Dtype : uint8_t { kFloat32, kFloat64, kFloat16, kBFloat16, kUInt8 };
 
+constexpr int element_bytes(Dtype dtype) {
+  if (dtype == Dtype::kUInt8) return 1;
+  return dtype == Dtype::kFloat64 ? 8 : dtype == Dtype::kFloat32 ? 4 : 2;
+}
+
 template <typename T>
 using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
 

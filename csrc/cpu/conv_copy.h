@@ -22,9 +22,7 @@ struct Matrix {
     return {data, kDtypeOf<Real>, row_step, column_step};
   }
 
-  int element_bytes() const {
-    return dtype == Dtype::kFloat64 ? 8 : dtype == Dtype::kFloat32 ? 4 : 2;
-  }
+  int element_bytes() const { return torch_gradops::element_bytes(dtype); }
 
   Matrix shifted(int64_t elements) const {
     return {static_cast<char*>(data) + elements * element_bytes(), dtype, row_step, column_step};

@@ -105,13 +105,19 @@ class DenseKernel {
     const int vectors = ceil_div(job.target_channels(), kLanes<Real>);
     const int width = ceil_div(vectors, ceil_div(vectors, kTileVectors)) * kLanes<Real>;
     chunks_per_group_ = ceil_div(job.target_channels(), width);
+    const bool planar = prefers_rows(job);
+    // A pointwise layer reads each pixel too seldom to repay a copy.
+    const bool in_place = !planar && job.taps() == 1 && job.dtype == kDtypeOf<Real> &&
+                          job.source().interleaved() && job.source_channels() >= kLanes<Real>;
     plan = {.chunks = int64_t{job.groups} * chunks_per_group_,
             .depth = job.source_channels(),
             .width = width,
             .strip_width = strip_width(job),
-            .source = {.channels = job.source_channels(), .planar = prefers_rows(job)},
+            .source = {.channels = job.source_channels(), .planar = planar, .in_place = in_place},
             .target_in_place = job.dtype == kDtypeOf<Real> && job.target().interleaved() &&
                                job.target_channels() % kLanes<Real> == 0};
+    // Under mirrored taps, padding would meet the input's infinities.
+    plan.skips_padding = job.filter.column < 0;
   }
 
   Chunk chunk(int64_t index) const {
@@ -201,9 +207,31 @@ class DenseKernel {
   int chunks_per_group_;
 };
 
+// A filter's gradient is summed in vectors across the output's channels. If those are few, and
+// there is no stride, the two images trade places and the taps are mirrored.
+Convolution with_fuller_vectors(Convolution job) {
+  const auto can_swap = [](const Axis& axis) {
+    return axis.stride == 1 && axis.before < axis.span();
+  };
+  if (job.pass != Pass::kFilter || job.groups > 1 || !can_swap(job.y) || !can_swap(job.x) ||
+      job.out_channels >= std::min(job.in_channels, 16))
+    return job;
+  std::swap(job.input, job.output);
+  std::swap(job.in_channels, job.out_channels);
+  for (Axis* axis : {&job.y, &job.x}) {
+    std::swap(axis->inputs, axis->outputs);
+    axis->before = static_cast<int>(axis->span() - 1 - axis->before);
+  }
+  Strided& filter = job.filter;
+  const int64_t last_tap = (job.taps() - 1) * filter.column * element_bytes(job.dtype);
+  filter = {static_cast<char*>(filter.data) + last_tap, filter.channel, filter.outer, -filter.row,
+            -filter.column};
+  return job;
+}
+
 }  // namespace
 
-void run(Target, const General& job) { sweep<DenseKernel>(job); }
-void run(Target, const Stem& job) { sweep<DenseKernel>(job); }
+void run(Target, const General& job) { sweep<DenseKernel>(with_fuller_vectors(job)); }
+void run(Target, const Stem& job) { sweep<DenseKernel>(with_fuller_vectors(job)); }
 
 }  // namespace torch_gradops::conv

@@ -22,9 +22,10 @@ struct Plan {
   int depth;  // source channels that reach one target channel
   int width;  // target channels of a chunk, in whole vectors
   int strip_width;
-  WindowFormat source;   // a planar source means a planar target, and vectors along the row
-  bool target_in_place;  // in the filter pass, that is the upstream gradient
-  int copy_pitch = 0;    // of both images; see Picture
+  WindowFormat source;         // a planar source means a planar target, and vectors along the row
+  bool target_in_place;        // in the filter pass, that is the upstream gradient
+  int copy_pitch = 0;          // of both images; see Picture
+  bool skips_padding = false;  // rather than multiply by its zeros, as a source in place must too
 };
 
 struct Chunk {
@@ -161,7 +162,7 @@ class Cursor {
         conv::Taps taps = x.taps((first_target + start) % x.phases);
         taps.offset += (first_target + start) / x.phases * x.step;
         int pixels = ceil_div(targets - start, x.phases);
-        if (plan_.source.in_place) pixels = pixels_alike(taps, pixels);
+        if (plan_.source.in_place || plan_.skips_padding) pixels = pixels_alike(taps, pixels);
         taps = x.reaching_sources(taps, pixels);  // bounds the window, however wide the filter is
         runs.push_back({start, pixels, taps});
         if (taps.count == 0) continue;
@@ -289,10 +290,11 @@ class Sweep {
   // The rows are cut into pieces by the layer's shape alone, and the pieces are added in order. So
   // the bits do not depend on the number of threads.
   void write_filter() const {
-    constexpr int64_t kPiecePixels = 1024, kEnoughTasks = 128;
+    const auto pieces_of = [&](int64_t pixels, int64_t enough_tasks) {
+      return std::min(ceil_div(job_.output_pixels(), pixels), ceil_div(enough_tasks, plan_.chunks));
+    };
     const int64_t rows = job_.batch * strips_ * height_;
-    const int64_t wanted = std::min(ceil_div(job_.output_pixels(), kPiecePixels),
-                                    ceil_div(kEnoughTasks, plan_.chunks));
+    const int64_t wanted = std::max(pieces_of(1024, 128), pieces_of(256, 8));
     const int64_t piece_rows = ceil_div(rows, wanted), pieces = ceil_div(rows, piece_rows);
     const Buffer<Real> sums(plan_.chunks * pieces * chunk_size_);
     parallel_for(plan_.chunks * pieces, threads(), [&](int64_t begin, int64_t end) {

@@ -135,6 +135,9 @@ class Window {
     if (count <= 0) return;
     if (y + 1 < picture_.height && !picture_.is_copied()) {
       prefetch_matrix(picture_.at(y + 1, begin), count, picture_.channels);
+    } else if (picture_.height == 1) {
+      prefetch_matrix(picture_.at(y, begin + count),
+                      std::min(count, picture_.width - begin - count), picture_.channels);
     }
     for (int part = 0; part < format_.parts; ++part) {
       copy_matrix(held.shifted((begin - first_column_) * held.row_step + part * part_step_),

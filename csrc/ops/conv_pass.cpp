@@ -1,5 +1,6 @@
 #include "ops/conv_pass.h"
 
+#include "ops/conv_own.h"
 #include "ops/conv_route.h"
 
 namespace torch_gradops::conv {
@@ -7,8 +8,6 @@ namespace {
 
 constexpr auto kContiguous = at::MemoryFormat::Contiguous;
 constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
-
-Axes image_axes(DataFormat format) { return {0, format.channels, format.height, format.width()}; }
 
 Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArrayRef filter,
                at::IntArrayRef output) {
@@ -21,80 +20,6 @@ Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArray
           static_cast<int>(filter[o] / groups),
           attributes.axis(0, input[format.height], output[format.height], filter[h]),
           attributes.axis(1, input[format.width()], output[format.width()], filter[w])};
-}
-
-// The kernels follow any strides, but are fast only along unit ones.
-at::Tensor readable(const at::Tensor& image, const Axes& axes, at::MemoryFormat layout) {
-  return image.stride(axes[1]) == 1 || image.stride(axes[3]) == 1 ? image
-                                                                  : image.contiguous(layout);
-}
-
-Strided filter_of(at::Tensor& filter, Axes axes, Pass pass, Backend backend) {
-  if (pass != Pass::kFilter && backend == Backend::kCuda) {
-    // Neighbouring threads read the weights of neighbouring target channels.
-    const bool by_input = pass == Pass::kInput && filter.size(axes[1]) > 1;
-    filter = filter.permute({axes[2], axes[3], axes[!by_input], axes[by_input]}).contiguous();
-    axes = by_input ? Axes{2, 3, 0, 1} : Axes{3, 2, 0, 1};
-  } else if (!filter.is_contiguous(kChannelsLast) || axes[0] != 0) {
-    filter = filter.contiguous();
-  }
-  Strided memory = strided(filter, pass == Pass::kFilter, axes);
-  // The stride of an axis of size one can be anything.
-  if (filter.size(axes[3]) == 1) memory.column = memory.row;
-  memory.row = memory.column * filter.size(axes[3]);
-  return memory;
-}
-
-// The CPU's kernels pay for each row, so these two give them long ones.
-bool is_thin(const Layer& layer) {
-  return layer.x.inputs <= 6 && layer.x.outputs <= 6 &&
-         std::min(layer.y.inputs, layer.y.outputs) >= 3 * layer.x.inputs;
-}
-
-void join_rows_if_pointwise(Convolution& job) {
-  const auto is_pointwise = [](const Axis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.inputs == axis.outputs;
-  };
-  const auto rows_adjoin = [&](const Strided& image) {
-    return image.row == image.column * job.x.inputs;
-  };
-  if (is_pointwise(job.y) && is_pointwise(job.x) && rows_adjoin(job.input) &&
-      rows_adjoin(job.output) && int64_t{job.y.inputs} * job.x.inputs < kSideLimit) {
-    job.x.inputs = job.x.outputs *= job.y.inputs;
-    job.y.inputs = job.y.outputs = 1;
-  }
-}
-
-void run_own(Convolution job, Route route, const Attributes& attributes, Operands operands,
-             at::MemoryFormat layout) {
-  const c10::Device device = operands.input.device();
-  const Backend backend = backend_for(device);
-  const Axes axes = image_axes(attributes.format);
-  if (job.pass != Pass::kInput) operands.input = readable(operands.input, axes, layout);
-  if (job.pass != Pass::kOutput) operands.output = readable(operands.output, axes, layout);
-  job.input = strided(operands.input, job.pass == Pass::kInput, axes);
-  job.output = strided(operands.output, job.pass == Pass::kOutput, axes);
-  if (backend != Backend::kCuda) join_rows_if_pointwise(job);
-  const at::Tensor filter = operands.filter;
-  const Axes filter_axes = attributes.filter_axes();
-  const bool turned = backend != Backend::kCuda && is_thin(job);
-  if (turned) {
-    std::swap(job.y, job.x);
-    for (Strided* image : {&job.input, &job.output}) std::swap(image->row, image->column);
-    operands.filter = filter.transpose(filter_axes[2], filter_axes[3]).contiguous();
-  }
-  job.filter = filter_of(operands.filter, filter_axes, job.pass, backend);
-  if (operands.bias.defined()) {
-    operands.bias = operands.bias.contiguous();
-    job.bias = operands.bias.const_data_ptr();
-  }
-  TensorScratch scratch(operands.input);
-  job.scratch = &scratch;
-  route == Route::kDepthwise ? launch(device, Depthwise{job})
-  : route == Route::kStem    ? launch(device, Stem{job})
-                             : launch(device, General{job});
-  if (turned && job.pass == Pass::kFilter)
-    filter.copy_(operands.filter.transpose(filter_axes[2], filter_axes[3]));
 }
 
 at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,

@@ -35,11 +35,15 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   }
   if (Stem::takes(job)) return false;
   if (backend == Backend::kBaseline) return true;
+  const bool strided = job.y.stride > 1 || job.x.stride > 1;
+  // For a network's last layer oneDNN fills few lanes, where our vectors run along another axis.
+  const bool is_head = job.groups == 1 && job.out_channels <= 8 && !strided;
+  if (is_head && (job.pass == Pass::kFilter || (job.pass == Pass::kOutput && job.taps() > 1)))
+    return false;
   // oneDNN pads a planar image's channels to whole vectors, but packs interleaved groups together.
   if (std::min(job.in_channels, job.out_channels) < 16) return interleaved;
   if (job.filter_elements() > 1 << 20) return true;  // ours need the filter in cache
   // oneDNN reorders the large planar gradient of a strided layer, and copies for lopsided padding.
-  const bool strided = job.y.stride > 1 || job.x.stride > 1;
   if (strided && !interleaved && job.pass == Pass::kInput) return false;
   return !is_lopsided(job.y) && !is_lopsided(job.x);
 }

@@ -28,6 +28,10 @@ int64_t source_of(const Axis& axis, int64_t index) {
   return taken ? from_start / axis.step * axis.stride : kZero;
 }
 
+int64_t taken_before(const Axis& axis, int64_t index) {
+  return std::min(ceil_div(std::max<int64_t>(index - axis.start, 0), axis.step), axis.count);
+}
+
 struct Layout {
   explicit Layout(const Place& job) : outer_rank(job.rank - 1), element_bytes(job.element_bytes) {
     for (; outer_rank > 0 && item_bytes() * job.axes[outer_rank].size <= kItemBytes; --outer_rank) {
@@ -74,10 +78,7 @@ class LineCursor {
   LineCursor(const Place& job, int rank, int64_t line) : axes_(job.axes), rank_(rank) {
     for (int i = rank - 1; i >= 0; line /= axes_[i--].size) {
       const int64_t index = line % axes_[i].size;
-      at_[i] = {index,
-                std::min(ceil_div(std::max<int64_t>(index - axes_[i].start, 0), axes_[i].step),
-                         axes_[i].count),
-                0};
+      at_[i] = {index, taken_before(axes_[i], index), 0};
     }
     refresh(0);
   }
@@ -158,53 +159,82 @@ void move_items(const Layout& layout, const std::byte* in, std::byte* out, int64
   }
 }
 
-// move(in, out, count, out_end) writes up to `most` items, and may spoil the output after them up
-// to out_end.
+// Writes one thread's items, [begin, end) of the output, in order. move(in, out, count, out_end)
+// writes up to `most` items, and may spoil the output after them up to out_end.
+template <typename Move>
+class LineWriter {
+ public:
+  LineWriter(const Place& job, const Layout& layout, int64_t most, const Move& move, int64_t begin,
+             int64_t end)
+      : line_(layout.line),
+        rows_(job.axes[std::max(layout.outer_rank - 1, 0)]),
+        bytes_(layout.item_bytes()),
+        most_(most),
+        begin_(begin),
+        end_(end),
+        move_(move),
+        input_(static_cast<const std::byte*>(job.input)),
+        output_(static_cast<std::byte*>(job.output)),
+        written_(output_ + begin * bytes_) {}
+
+  GRADOPS_INLINE void run(LineCursor cursor) {
+    for (int64_t first = begin_ - begin_ % line_.size; first < end_;
+         first += line_.size, cursor.advance()) {
+      if (cursor.source() == kZero) continue;
+      if (line_.count <= most_ && first >= begin_ && cursor.taken_after() > 0)
+        first += write_short_lines(cursor, first);
+      write_line(input_ + cursor.source(), first);
+    }
+    clear(written_, output_ + end_ * bytes_);
+  }
+
+ private:
+  GRADOPS_INLINE void write(const std::byte* in, std::byte* out, int64_t count) {
+    clear(written_, out);
+    move_(in, out, count, output_ + end_ * bytes_);
+    written_ = out + ((count - 1) * line_.step + 1) * bytes_;
+  }
+
+  // Short lines cannot afford the cursor, so all but the last of a row of them go without. Returns
+  // how many items were passed.
+  GRADOPS_INLINE int64_t write_short_lines(LineCursor& cursor, int64_t first) {
+    const int64_t period = rows_.step * line_.size,
+                  count = std::min(cursor.taken_after(), (end_ - first - 1) / period);
+    const std::byte* in = input_ + cursor.source();
+    std::byte* out = output_ + (first + line_.start) * bytes_;
+    for (int64_t i = 0; i < count; ++i, in += rows_.stride, out += period * bytes_)
+      write(in, out, line_.count);
+    cursor.skip_taken(count);
+    return count * period;
+  }
+
+  GRADOPS_INLINE void write_line(const std::byte* in, int64_t first) {
+    const int64_t last =
+        first + line_.size > end_ ? taken_before(line_, end_ - first) : line_.count;
+    for (int64_t j = first < begin_ ? taken_before(line_, begin_ - first) : 0; j < last;
+         j += most_) {
+      write(in + j * line_.stride, output_ + (first + line_.start + j * line_.step) * bytes_,
+            std::min(most_, last - j));
+    }
+  }
+
+  // Copies, since a store of bytes could change anything behind a pointer.
+  const Axis line_, rows_;
+  const int64_t bytes_, most_, begin_, end_;
+  const Move move_;
+  const std::byte* const input_;
+  std::byte* const output_;
+  std::byte* written_;
+};
+
 template <typename Move>
 void for_each_line(const Place& job, const Layout& layout, int64_t most, const Move& move) {
   const int64_t total = layout.lines * layout.line.size;
-  parallel_for(
-      total, threads_for(total * layout.item_bytes() / 4 + 32 * layout.lines),
-      [&](int64_t begin, int64_t end) {
-        const Axis line = layout.line;
-        const int64_t bytes = layout.item_bytes();
-        const auto* input = static_cast<const std::byte*>(job.input);
-        auto* output = static_cast<std::byte*>(job.output);
-        std::byte *written = output + begin * bytes, *const out_end = output + end * bytes;
-        const auto taken_before = [&](int64_t index) {
-          return std::min(ceil_div(std::max<int64_t>(index - line.start, 0), line.step),
-                          line.count);
-        };
-        const auto write = [&, move](const std::byte* in, std::byte* out, int64_t count)
-                               GRADOPS_INLINE {
-                                 clear(written, out);
-                                 move(in, out, count, out_end);
-                                 written = out + ((count - 1) * line.step + 1) * bytes;
-                               };
-        LineCursor cursor(job, layout.outer_rank, begin / line.size);
-        for (int64_t first = begin - begin % line.size; first < end;
-             first += line.size, cursor.advance()) {
-          if (cursor.source() == kZero) continue;
-          // Short lines cannot afford the cursor, so all but the last of a row of them go without.
-          if (line.count <= most && first >= begin && cursor.taken_after() > 0) {
-            const Axis rows = job.axes[layout.outer_rank - 1];
-            const int64_t period = rows.step * line.size,
-                          count = std::min(cursor.taken_after(), (end - first - 1) / period);
-            const std::byte* in = input + cursor.source();
-            std::byte* out = output + (first + line.start) * bytes;
-            for (int64_t i = 0; i < count; ++i, in += rows.stride, out += period * bytes)
-              write(in, out, line.count);
-            cursor.skip_taken(count);
-            first += count * period;
-          }
-          const int64_t last = first + line.size > end ? taken_before(end - first) : line.count;
-          for (int64_t j = first < begin ? taken_before(begin - first) : 0; j < last; j += most) {
-            write(input + cursor.source() + j * line.stride,
-                  output + (first + line.start + j * line.step) * bytes, std::min(most, last - j));
-          }
-        }
-        clear(written, out_end);
-      });
+  const int64_t threads = threads_for(total * layout.item_bytes() / 4 + 32 * layout.lines);
+  parallel_for(total, threads, [&](int64_t begin, int64_t end) {
+    LineWriter(job, layout, most, move, begin, end)
+        .run(LineCursor(job, layout.outer_rank, begin / layout.line.size));
+  });
 }
 
 template <typename Shuffle, typename Fallback>

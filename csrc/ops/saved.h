@@ -19,7 +19,7 @@ struct Saved {
   template <typename... Fields>
   static Saved pack(std::tuple<Fields...> fields) {
     Saved saved;
-    saved.values.reserve(sizeof...(Fields));
+    saved.values.reserve(sizeof...(Fields) + 8);
     std::apply([&](Fields&... field) { (saved.push(std::move(field)), ...); }, fields);
     return saved;
   }
@@ -31,9 +31,10 @@ struct Saved {
       if constexpr (std::is_same_v<Field, at::Tensor>) {
         return tensors[tensor++];
       } else if constexpr (std::is_same_v<Field, Sizes>) {
-        Sizes sizes(values[value++].toIntVector()[0]);
-        for (c10::SymInt& size : sizes) size = values[value++].toSymInt();
-        return sizes;
+        const at::ArrayRef<c10::IValue> pattern = values[value++].toListRef();
+        return c10::fmap(pattern, [&](const c10::IValue& entry) {
+          return entry.toInt() == kLoose ? values[value++].toSymInt() : c10::SymInt(entry.toInt());
+        });
       } else {
         return values[value++].to<Field>();
       }
@@ -45,12 +46,22 @@ struct Saved {
   }
 
  private:
+  static constexpr int64_t kLoose = 2;  // in a pattern, stands for the next loose number
+
   void push(at::Tensor&& tensor) { tensors.push_back(std::move(tensor)); }
 
-  // Compiled autograd makes each loose number symbolic, and each number in a list constant.
+  // Compiled autograd makes each loose number symbolic, and each number in a list constant. A loose
+  // one costs more to save, and compilers take 0 and 1 as constants anyway.
   void push(Sizes&& sizes) {
-    values.emplace_back(std::vector{static_cast<int64_t>(sizes.size())});
-    for (c10::SymInt& size : sizes) values.emplace_back(std::move(size));
+    c10::List<int64_t> pattern;
+    pattern.reserve(sizes.size());
+    values.emplace_back(pattern);
+    for (c10::SymInt& size : sizes) {
+      const int64_t entry = size.maybe_as_int().value_or(kLoose);
+      const bool constant = entry >= -1 && entry <= 1;
+      pattern.push_back(constant ? entry : kLoose);
+      if (!constant) values.emplace_back(std::move(size));
+    }
   }
 
   template <typename Field>

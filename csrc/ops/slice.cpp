@@ -40,6 +40,15 @@ static at::MemoryFormat kept_format(const Canonical& slice, const at::Tensor& te
   return slice.keeps_axes() ? tensor.suggest_memory_format() : at::MemoryFormat::Contiguous;
 }
 
+// A slice that takes everything, in order, is only a copy, and its backward needs none.
+static bool is_copy(Vector whole, Vector part, Vector strides, int64_t axis_masks) {
+  const auto known_same = [](const c10::SymInt& a, const c10::SymInt& b) {
+    return a.maybe_as_int() && a.maybe_as_int() == b.maybe_as_int();
+  };
+  return axis_masks == 0 && std::ranges::equal(whole, part, known_same) &&
+         std::ranges::all_of(strides, [](const auto& step) { return known_at_least(step, 1); });
+}
+
 struct Forward : Linear<Forward> {
   static constexpr const char* kName = "strided_slice";
 
@@ -113,17 +122,19 @@ struct Gradient : Linear<Gradient> {
     return result;
   }
 
-  static auto save(Wanted, const at::Tensor&, Vector, Vector begin, Vector end, Vector strides,
-                   int64_t begin_mask, int64_t end_mask, int64_t ellipsis_mask,
+  static auto save(Wanted, const at::Tensor& dy, Vector shape, Vector begin, Vector end,
+                   Vector strides, int64_t begin_mask, int64_t end_mask, int64_t ellipsis_mask,
                    int64_t new_axis_mask, int64_t shrink_axis_mask,
                    std::optional<at::MemoryFormat>) {
     return std::tuple(
         begin.vec(), end.vec(), strides.vec(),
-        std::vector{begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask});
+        std::vector{begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask},
+        is_copy(shape, dy.sym_sizes(), strides, new_axis_mask | shrink_axis_mask));
   }
 
   static Tensors backward(const at::Tensor& grad, Wanted, Vector begin, Vector end, Vector strides,
-                          at::IntArrayRef masks) {
+                          at::IntArrayRef masks, bool copies) {
+    if (copies) return {grad.contiguous(grad.suggest_memory_format())};
     return {
         call<Forward>(grad, begin, end, strides, masks[0], masks[1], masks[2], masks[3], masks[4])};
   }
@@ -134,15 +145,8 @@ struct Gradient : Linear<Gradient> {
 Tensors Forward::backward(const at::Tensor& grad, Wanted, Vector shape, Vector begin, Vector end,
                           Vector strides, at::IntArrayRef options) {
   const auto format = static_cast<at::MemoryFormat>(options[5]);
-  const auto known_same = [](const c10::SymInt& a, const c10::SymInt& b) {
-    return a.maybe_as_int() && a.maybe_as_int() == b.maybe_as_int();
-  };
-  // A slice that takes everything, in order, is only a copy.
-  if (std::ranges::equal(shape, grad.sym_sizes(), known_same) && (options[3] | options[4]) == 0 &&
-      std::ranges::all_of(strides,
-                          [](const c10::SymInt& step) { return known_at_least(step, 1); })) {
+  if (is_copy(shape, grad.sym_sizes(), strides, options[3] | options[4]))
     return {grad.contiguous(format)};
-  }
   return {call<Gradient>(grad, shape, begin, end, strides, options[0], options[1], options[2],
                          options[3], options[4], format)};
 }

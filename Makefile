@@ -10,12 +10,18 @@ CONSUMER := build/consumer
 SWEEP := build/sweep
 SANITIZED := build/sanitized
 SANITIZER_FLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all
+# Python is not built with AddressSanitizer, so its runtime must load first, and leaks are not ours.
+# Fresh memory is filled with NaNs, so that a result which used it shows that.
+UNDER_SANITIZERS = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_fill_byte=255:max_malloc_fill_size=16777216 \
+  UBSAN_OPTIONS=print_stacktrace=1
+EMULATED := $(CURDIR)/$(TREE)/tests/libtorch_gradops_emulated
 AS_A_USER := -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(CURDIR)/torch_gradops/share/cmake
 SEED ?= 0
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 NATIVE_SOURCES = $(shell find benchmarks csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build consumer rivals demo sweep test test-cpp test-long test-large test-install test-sanitized test-sanitized-cuda bench lint format clean
+.PHONY: build consumer rivals demo sweep test test-cpp test-long test-large test-install test-sanitized test-sanitized-emulation test-sanitized-cuda bench lint format clean
 
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet build_ext --inplace
@@ -52,16 +58,19 @@ test-install: $(ENVIRONMENT)
 test-long: build
 	$(PYTHON) -m pytest -m seeds --seeds 25
 
-# Python is not built with AddressSanitizer, so its runtime must load first, and leaks are not ours.
 test-sanitized: build
 	cmake -S csrc -B $(SANITIZED) -G Ninja --log-level=WARNING -DTORCH_GRADOPS_CUDA=0 \
 	  -DTORCH_ROOT="$$($(PYTHON) -c 'import torch; print(torch.__path__[0])')" \
 	  -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS="$(SANITIZER_FLAGS)"
 	cmake --build $(SANITIZED) -j $(JOBS)
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	  TORCH_GRADOPS_LIBRARY=$(CURDIR)/$(SANITIZED)/libtorch_gradops.so \
+	$(UNDER_SANITIZERS) TORCH_GRADOPS_LIBRARY=$(CURDIR)/$(SANITIZED)/libtorch_gradops.so \
 	  $(PYTHON) -m pytest --capture=sys -k "not (emulation or inductor or test_deployment)"
+
+test-sanitized-emulation: build
+	cmake --build $(TREE) -j $(JOBS) --target torch_gradops_emulated_memory torch_gradops_emulated_races
+	TORCH_GRADOPS_LIBRARY=$(EMULATED)_races.so $(PYTHON) -m pytest -m "kernels and not large"
+	$(UNDER_SANITIZERS) TORCH_GRADOPS_LIBRARY=$(EMULATED)_memory.so \
+	  $(PYTHON) -m pytest --capture=sys -m "kernels and not large"
 
 # PyTorch's cache would hide overruns and stale reads inside its own blocks.
 test-sanitized-cuda: build

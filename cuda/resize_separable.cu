@@ -157,7 +157,7 @@ template <typename In, typename Out>
 __global__ void __launch_bounds__(kThreads)
     resize_wide(const __grid_constant__ Separable job, int64_t outputs) {
   using Real = Accumulator<Out>;
-  __shared__ Real partial[kThreads];
+  Real* partial = reinterpret_cast<Real*>(shared_memory);  // one per thread
   for (int64_t index = blockIdx.x; index < outputs; index += gridDim.x) {
     const int64_t pixel = index / job.inner, line = pixel / job.x.outputs();
     const int64_t plane = line / job.y.outputs();
@@ -220,7 +220,9 @@ void run_typed(const backend::Cuda& gpu, const Separable& job) {
     return;
   }
   const int64_t outputs = job.planes() * job.y.outputs() * job.x.outputs() * job.inner;
-  launch(gpu, {std::min<int64_t>(outputs, 1 << 20)}, resize_wide<In, Out>, job, outputs);
+  const Grid grid{std::min<int64_t>(outputs, 1 << 20), kThreads,
+                  kThreads * sizeof(Accumulator<Out>)};
+  launch(gpu, grid, resize_wide<In, Out>, job, outputs);
 }
 
 }  // namespace

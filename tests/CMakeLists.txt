@@ -12,12 +12,23 @@ if(with_cuda)
     list(APPEND wrapped_sources ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cpp)
   endforeach()
   set(shared_objects "$<FILTER:${host_objects},EXCLUDE,/device\\.cpp>")
-  add_library(torch_gradops_emulated SHARED
-    emulation/device.cpp emulation/scheduler.cpp ${wrapped_sources} "${shared_objects}")
-  target_include_directories(torch_gradops_emulated PRIVATE emulation/include)
-  target_link_libraries(torch_gradops_emulated PRIVATE gradops_options TorchGradops::libtorch)
+  function(add_emulated name)
+    add_library(${name}_kernels OBJECT ${wrapped_sources})
+    add_library(torch_gradops_${name} SHARED $<TARGET_OBJECTS:${name}_kernels>
+      emulation/device.cpp emulation/races.cpp emulation/scheduler.cpp "${shared_objects}")
+    foreach(target ${name}_kernels torch_gradops_${name})
+      target_include_directories(${target} PRIVATE emulation/include)
+      target_link_libraries(${target} PRIVATE gradops_options TorchGradops::libtorch)
+    endforeach()
+    target_compile_options(${name}_kernels PRIVATE
+      -O1 -Wno-unknown-pragmas -fno-strict-aliasing ${ARGN})
+  endfunction()
+
   # A misaligned access is harmless here, but a fault on a GPU.
-  target_compile_options(torch_gradops_emulated PRIVATE -O1 -Wno-unknown-pragmas
-    -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+  add_emulated(emulated -fsanitize=alignment -fsanitize-undefined-trap-on-error)
   add_dependencies(test_programs torch_gradops_emulated)
+  add_emulated(emulated_memory -g1 -fsanitize=address,undefined -fno-sanitize=vptr
+    -fno-sanitize-recover=all --param=asan-stack=0)
+  target_link_options(torch_gradops_emulated_memory PRIVATE -fsanitize=address,undefined)
+  add_emulated(emulated_races -g1 -fsanitize=thread --param=tsan-instrument-func-entry-exit=0)
 endif()

@@ -32,7 +32,9 @@ def test_padding_loses_even_to_negative_infinity(device):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("shape", [(1, 2, 9, 4), (1, 2, 9, 1300), (2, 20, 9, 8)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 9, 4), (1, 2, 9, 1300), (2, 20, 9, 8), (19, 3, 9, 5), (3, 2, 99, 99)], ids=str
+)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize("strides", [1, 2, 3])
 def test_ties_and_nans_go_as_in_pytorch(shape, layout, strides, device):

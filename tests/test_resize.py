@@ -125,6 +125,21 @@ def test_extreme_shapes(op, shape, size, device):
     assert_matches_reference(partial(op, **options), partial(OPS[op], **options), [x])
 
 
+@pytest.mark.seeds(60)
+def test_thin_planes_give_the_same_together_as_alone(seed, device):
+    rng = random.Random(seed)
+    channels, planes = rng.choice([1, 1, 2, 3]), rng.choice([2, 7, 16, 17, 70])
+    sides, size = ([log_uniform(rng, 60), log_uniform(rng, 9)] for _ in range(2))
+    x = torch.randn(planes, *sides, channels).to(device, rng.choice(FLOATS))
+    x[-1, 0, 0] = math.nan
+    method = rng.choice(["nearest", "bilinear", "bicubic", "area"])
+    op = partial(tg.resize, size=size, method=method, data_format="NHWC")
+    upstream = torch.randn_like(op(x))
+    alone = [both_ways(op, [x[i : i + 1]], upstream[i : i + 1]) for i in range(planes)]
+    for together, parts in zip(both_ways(op, [x], upstream), zip(*alone, strict=True), strict=True):
+        assert_near(together.nan_to_num(7), torch.cat(parts).nan_to_num(7))
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
 @pytest.mark.parametrize("channels", [1, 3, 5, 24])
 @pytest.mark.parametrize("width", [7, 29, 64, 333])

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "races.h"
+
 constexpr size_t kSharedBytes = 48 * 1024, kStackBytes = 64 * 1024;
 constexpr unsigned kMostThreads = 1024;
 
@@ -21,7 +23,7 @@ constexpr unsigned char kPoison = 0xff;
 
 struct Fibre {
   ucontext_t context;
-  std::unique_ptr<char[]> stack{new char[kStackBytes]};
+  std::unique_ptr<unsigned char[]> stack{new unsigned char[kStackBytes]};
   bool finished = false;
 };
 
@@ -45,12 +47,16 @@ void serve() {
 // Alternate blocks run their threads backwards, which exposes a missing barrier either way round.
 void run_block() {
   for (unsigned i = 0; i < blockDim.x; ++i) block.fibres[i].finished = false;
-  for (bool waiting = true; waiting;) {
+  races::begin_block();
+  for (bool waiting = true; waiting; races::pass_barrier()) {
     waiting = false;
     for (unsigned turn = 0; turn < blockDim.x; ++turn) {
       threadIdx.x = blockIdx.x % 2 == 0 ? turn : blockDim.x - 1 - turn;
       Fibre& fibre = block.fibres[threadIdx.x];
-      if (!fibre.finished) swapcontext(&block.scheduler, &fibre.context);
+      if (fibre.finished) continue;
+      races::watch(threadIdx.x, {fibre.stack.get(), kStackBytes});
+      swapcontext(&block.scheduler, &fibre.context);
+      races::stop();
       waiting |= !fibre.finished;
     }
   }
@@ -75,10 +81,12 @@ cudaError_t run_grid(const cudaLaunchConfig_t& config, const std::function<void(
   }
   unsigned char* shared = torch_gradops::cuda::shared_memory;
   std::fill_n(shared, kSharedBytes, kPoison);
+  races::begin_grid({shared, kSharedBytes});
   for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
     std::fill_n(shared, config.dynamicSmemBytes, kPoison);
     run_block();
   }
+  races::end_grid();
   if (std::any_of(shared + config.dynamicSmemBytes, shared + kSharedBytes,
                   [](unsigned char byte) { return byte != kPoison; })) {
     throw std::runtime_error("a kernel wrote past its shared memory");

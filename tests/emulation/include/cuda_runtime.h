@@ -28,11 +28,16 @@ inline constinit thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 
 // Fibres switch only at barriers, so these need not be atomic.
-inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
-  return std::exchange(*at, *at == expected ? value : *at);
+[[gnu::no_sanitize_thread]] inline unsigned atomicCAS(unsigned* at, unsigned expected,
+                                                      unsigned value) {
+  const unsigned old = *at;
+  if (old == expected) *at = value;
+  return old;
 }
-inline unsigned atomicMin(unsigned* at, unsigned value) {
-  return std::exchange(*at, value < *at ? value : *at);
+[[gnu::no_sanitize_thread]] inline unsigned atomicMin(unsigned* at, unsigned value) {
+  const unsigned old = *at;
+  if (value < old) *at = value;
+  return old;
 }
 
 using cudaStream_t = void*;

@@ -48,9 +48,10 @@ def measure(draw: Draw, interface: str, device: torch.device) -> list[float]:
     torch.compiler.reset()
     upstream = torch.randn_like(draw.ours(*draw.inputs))
     leaves = [tensor for tensor in draw.inputs + draw.held if tensor.requires_grad]
+    stock_interface = "eager" if interface == "torchscript" and not draw.stock_traces else interface
     tasks = [
-        partial(both_ways, INTERFACES[interface](op, draw.inputs), draw.inputs, leaves, upstream)
-        for op in (draw.ours, draw.stock)
+        partial(both_ways, INTERFACES[via](op, draw.inputs), draw.inputs, leaves, upstream)
+        for op, via in ((draw.ours, interface), (draw.stock, stock_interface))
         if op is not None
     ]
     tasks += [draw.outside] if draw.outside else []

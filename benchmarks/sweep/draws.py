@@ -31,6 +31,7 @@ class Draw:
     ours: Op
     stock: Op | None  # the same from PyTorch
     outside: Task | None = None  # failing that, as much work in another library
+    stock_traces: bool = True  # if not, it stays eager beside TorchScript
     held: list[Tensor] = field(default_factory=list)  # parameters, whose gradients are timed too
 
 
@@ -194,6 +195,7 @@ def conv_grad(dice: Dice) -> Draw:
             [dice.tensor(filter_shape), grad],
             lambda w, dy: tg.conv2d_backprop_input(shape, w, dy, *ours),
             lambda w, dy: nn.grad.conv2d_input(shape, w, dy, *stock),
+            stock_traces=False,
         )
     return Draw(
         "conv2d_backprop_filter",
@@ -201,6 +203,7 @@ def conv_grad(dice: Dice) -> Draw:
         [dice.tensor(shape), grad],
         lambda x, dy: tg.conv2d_backprop_filter(x, filter_shape, dy, *ours),
         lambda x, dy: nn.grad.conv2d_weight(x, filter_shape, dy, *stock),
+        stock_traces=False,
     )
 
 

@@ -187,14 +187,50 @@ class RowResampler {
     });
   }
 
+  // Calls body(first input pixel, weights, taps, output pixel). The locals stay in registers, which
+  // members cannot across a vector's store.
+  template <typename In, typename Out, typename Body>
+  GRADOPS_INLINE void for_each_pixel(const In* in, Out* out, const Body& body) const {
+    const int64_t inner = inner_, origin = inputs_.first;
+    const int *firsts = table_.firsts(), *counts = table_.counts();
+    Weights<Real> weights = table_.weights(0);
+    for (int x = 0, end = columns_; x < end; ++x, ++weights.first, out += inner)
+      body(in + (firsts[x] - origin) * inner, weights, counts[x], out);
+  }
+
+  // Pixels of a few vectors, of which the last steps back over its neighbour.
+  template <int kVectors, typename In, typename Out, typename Lanes>
+  void blend_short_pixels(const In* in, Out* out, Lanes lanes) const {
+    const int64_t inner = inner_, last = std::max<int64_t>(inner - kLanes<Real>, 0);
+    const auto offset = [=](int i) { return i + 1 < kVectors ? i * kLanes<Real> : last; };
+    for_each_pixel(in, out, [=](const In* pixel, auto weights, int taps, Out* to) GRADOPS_INLINE {
+      std::array<Vec<Real>, kVectors> sums;
+      sums.fill(Vec<Real>(0));
+      for (int k = 0; k < taps; ++k, pixel += inner) {
+        GRADOPS_UNROLL
+        for (int i = 0; i < kVectors; ++i)
+          sums[i] =
+              at::vec::fmadd(Vec<Real>(weights[k]), load_vec(pixel + offset(i), lanes), sums[i]);
+      }
+      GRADOPS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        prefetch_after(to + offset(i));
+        store_vec(to + offset(i), sums[i], lanes);
+      }
+    });
+  }
+
   template <typename In, typename Out>
   void blend_pixels(const In* in, Out* out) const {
     const int64_t inner = inner_;
-    for (int x = 0; x < columns_; ++x, out += inner) {
-      const resizing::Span span = table_.span(x);
-      const In* pixel = in + (span.first - inputs_.first) * inner;
-      blend([=](int k) { return pixel + k * inner; }, table_.weights(x), span.count, inner, out);
-    }
+    if (inner < kLanes<Real>) return blend_short_pixels<1>(in, out, static_cast<int>(inner));
+    if (inner == kLanes<Real>) return blend_short_pixels<1>(in, out, Full{});
+    if (inner <= 2 * kLanes<Real>) return blend_short_pixels<2>(in, out, Full{});
+    if (inner <= 3 * kLanes<Real>) return blend_short_pixels<3>(in, out, Full{});
+    if (inner <= 4 * kLanes<Real>) return blend_short_pixels<4>(in, out, Full{});
+    for_each_pixel(in, out, [=](const In* pixel, auto weights, int taps, Out* to) GRADOPS_INLINE {
+      blend([=](int k) { return pixel + k * inner; }, weights, taps, inner, to);
+    });
   }
 
   resizing::Span inputs_{};

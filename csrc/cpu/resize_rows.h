@@ -12,17 +12,22 @@
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
 // out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
-template <typename Source, typename Out>
+// Sources that are not in cache name how many bytes ahead to prefetch.
+template <typename Source, typename Out, typename... Bytes>
 GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>> weights,
-                                 int64_t taps, int64_t count, Out* out) {
+                                 int64_t taps, int64_t count, Out* out, Bytes... ahead) {
   using V = Vec<Out>;
+  const auto read = [=](const auto* from, auto lanes) GRADOPS_INLINE {
+    (prefetch_after(from, ahead), ...);
+    return load_vec(from, lanes);
+  };
   if (taps == 2) {
     const auto *first = source(0), *second = source(1);
     const V first_weight(weights[0]), second_weight(weights[1]);
     return for_each_vector<Out>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
       prefetch_after(out + at);
-      const V sum = first_weight * load_vec(first + at, lanes);
-      store_vec(out + at, at::vec::fmadd(second_weight, load_vec(second + at, lanes), sum), lanes);
+      const V sum = first_weight * read(first + at, lanes);
+      store_vec(out + at, at::vec::fmadd(second_weight, read(second + at, lanes), sum), lanes);
     });
   }
   constexpr int kChains = 4;
@@ -35,7 +40,7 @@ GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>>
       const V weight(weights[k]);
       GRADOPS_UNROLL
       for (int i = 0; i < kChains; ++i) {
-        sums[i] = at::vec::fmadd(weight, load_vec(from + i * kStep), sums[i]);
+        sums[i] = at::vec::fmadd(weight, read(from + i * kStep, Full{}), sums[i]);
       }
     }
     GRADOPS_UNROLL
@@ -47,7 +52,7 @@ GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>>
   for_each_vector<Out>(done, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
     V sum(0);
     for (int64_t k = 0; k < taps; ++k) {
-      sum = at::vec::fmadd(V(weights[k]), load_vec(source(k) + at, lanes), sum);
+      sum = at::vec::fmadd(V(weights[k]), read(source(k) + at, lanes), sum);
     }
     store_vec(out + at, sum, lanes);
   });

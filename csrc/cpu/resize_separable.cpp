@@ -68,7 +68,8 @@ class TileWorker {
         y_(y),
         flat_(job.z.inputs() == 1 && job.z.outputs() == 1),
         in_pitch_(job.x.inputs() * job.inner),
-        out_pitch_(job.x.outputs() * job.inner) {}
+        out_pitch_(job.x.outputs() * job.inner),
+        ahead_(bytes_ahead()) {}
 
   // Chooses the output rows [begin, end), and their columns.
   void plan(int64_t begin, int64_t end, Span columns) {
@@ -87,6 +88,14 @@ class TileWorker {
 
  private:
   bool grows() const { return job_.y.outputs() > job_.y.inputs(); }
+
+  // The processor cannot follow a few short rows that are read side by side, so they prefetch those
+  // of a later output row. Long rows prefetch along themselves.
+  int64_t bytes_ahead() const {
+    const int64_t row = in_pitch_ * sizeof(In);
+    if (row > 8192) return 1536;
+    return round_up<int64_t>(6144, row * std::max(job_.y.inputs() / job_.y.outputs(), 1));
+  }
 
   int64_t input_rows_begin(int64_t begin) const {
     const RowCursor row(job_.y, begin);
@@ -117,7 +126,8 @@ class TileWorker {
         products[tap] = z_.weights(depth)[i] * weights[j];
       }
     }
-    blend([=](int64_t k) { return rows[k]; }, {products, 1}, taps, across_.input_width(), out);
+    blend([=](int64_t k) { return rows[k]; }, {products, 1}, taps, across_.input_width(), out,
+          ahead_);
   }
 
   void resample_input_rows(const In* in, int64_t first, int rows, Real* out, int64_t out_pitch) {
@@ -187,7 +197,7 @@ class TileWorker {
         }
         const In* first = in + (row.plane_start() + span.first) * step;
         blend([=](int k) { return first + k * step; }, y_.weights(row.index), span.count, width,
-              blended + r * pitch);
+              blended + r * pitch, ahead_);
       }
       across_(blended, pitch, out, out_pitch_, rows);
     }
@@ -223,7 +233,7 @@ class TileWorker {
   const Separable& job_;
   const BandTable<Real>&z_, &y_;
   bool flat_;
-  int64_t in_pitch_, out_pitch_;
+  int64_t in_pitch_, out_pitch_, ahead_;
   int64_t begin_ = 0, end_ = 0, first_column_ = 0;
   RowResampler<Real> across_;
   Buffer<Real, 8192> scratch_;

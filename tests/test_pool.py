@@ -60,8 +60,13 @@ def test_random_windows_match_the_reference(seed, name, device):
     rng = random.Random(seed)
     ksize, strides = ([rng.randint(1, most) for _ in "yx"] for most in (7, 4))
     padding = rng.choice(["SAME", "SAME", "VALID"])
-    sides = [rng.randint(1 if padding == "SAME" else k, 14) for k in ksize]
-    x = torch.randn(rng.randint(1, 2), rng.randint(1, 20), *sides).to(device, rng.choice(FLOATS))
+    longest = (14, rng.choice([14, 14, 90, 1100]))
+    sides = [
+        rng.randint(1 if padding == "SAME" else k, most)
+        for k, most in zip(ksize, longest, strict=True)
+    ]
+    channels = rng.randint(1, 20 if sides[1] <= 14 else 4)
+    x = torch.randn(rng.randint(1, 2), channels, *sides).to(device, rng.choice(FLOATS))
     x = x.contiguous(memory_format=rng.choice([torch.contiguous_format, torch.channels_last]))
     attributes = {"ksize": ksize, "strides": strides, "padding": padding}
     op, exact = (partial(getattr(home, name), **attributes) for home in (tg, reference))

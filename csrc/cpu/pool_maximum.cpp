@@ -51,21 +51,30 @@ GRADOPS_INLINE inline void scan(const T* in, int64_t count, int rows, int column
   });
 }
 
-// Steps of 0 are known only at run time.
-template <int kFromStep, int kToStep, typename Real>
+// Whether a column's largest value beats that of the columns before it. For numbers and vectors.
+template <typename V>
+GRADOPS_INLINE inline auto wins(V value, V place, V largest, V best_place) {
+  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
+  return (value > largest) | (value != value) | ((value == largest) & (place < best_place));
+}
+
+template <typename Real>
 void challenge(const Real* __restrict values, const Real* __restrict places, int64_t from_step,
                Real* __restrict best, Real* __restrict best_places, int64_t to_step, int64_t count,
                Real shift) {
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t from = i * (kFromStep > 0 ? kFromStep : from_step),
-                  to = i * (kToStep > 0 ? kToStep : to_step);
-    const Real value = values[from], largest = best[to];
-    const Real place = places[from] + shift, best_place = best_places[to];
-    const bool wins =
-        (value > largest) | std::isnan(value) | ((value == largest) & (place < best_place));
-    best[to] = wins ? value : largest;
-    best_places[to] = wins ? place : best_place;
+  for (int64_t from = 0, to = 0; count > 0; --count, from += from_step, to += to_step) {
+    const Real value = values[from], place = places[from] + shift;
+    const bool won = wins(value, place, best[to], best_places[to]);
+    best[to] = won ? value : best[to];
+    best_places[to] = won ? place : best_places[to];
   }
+}
+
+// A vector of every kStep-th element.
+template <int kStep, typename Real>
+GRADOPS_INLINE inline Vec<Real> load_every(const Real* from) {
+  if constexpr (kStep == 1) return load_vec(from);
+  return at::vec::deinterleave2(load_vec(from), load_vec(from + kLanes<Real>)).first;
 }
 
 template <typename T, typename Real = Accumulator<T>>
@@ -79,9 +88,8 @@ class RowMaker {
                    : std::clamp(std::max(kPieceElements / static_cast<int>(job.inner), job.x.taps) /
                                     job.x.stride,
                                 1, job.x.outputs)),
-        column_room_(wide_ ? 0
-                           : std::min((piece_ - 1) * job.x.stride + job.x.taps, job.x.inputs) *
-                                 job.inner),
+        slides_(job.x.taps <= kMostSlidingTaps && job.x.stride <= (job.inner == 1 ? 2 : 1)),
+        column_room_(wide_ ? 0 : column_room()),
         window_room_(piece_ * job.inner),
         scratch_(2 * (column_room_ + window_room_)) {}
 
@@ -100,16 +108,27 @@ class RowMaker {
       if (wide_) {
         scan_pixel(in + columns.first * inner, rows.count, columns.count, out);
         store_indices(indices, rows.first * width + columns.first, 1);
-      } else {
-        down_columns(in + columns.first * inner, rows.count, columns.count);
-        along_row(columns, count, out);
-        store_indices(indices, rows.first * width + columns.corner, count);
+        continue;
       }
+      down_columns(in + columns.first * inner, rows.count, columns, count);
+      if (slides_) {
+        job_.x.stride == 1 ? slide<1>(count, out) : slide<2>(count, out);
+      } else {
+        along_row(columns, count, out);
+      }
+      store_indices(indices, rows.first * width + columns.corner, count);
     }
   }
 
  private:
-  static constexpr int kFewestLanes = 10, kPieceElements = 512;
+  static constexpr int kFewestLanes = 10, kPieceElements = 512, kMostSlidingTaps = 64;
+
+  // Sliding reads whole vectors, from columns that may lie outside the image.
+  int64_t column_room() const {
+    const int64_t columns = (piece_ - 1) * job_.x.stride + job_.x.taps;
+    return slides_ ? columns * job_.inner + 2 * kLanes<T>
+                   : std::min<int64_t>(columns, job_.x.inputs) * job_.inner;
+  }
 
   Real* window_places() const { return scratch_.data(); }
   Real* window_values() const { return window_places() + window_room_; }
@@ -150,38 +169,64 @@ class RowMaker {
     }
   }
 
-  void down_columns(const T* in, int rows, int columns) const {
-    scan(in, columns * job_.inner, rows, 1, job_.x.inputs, job_.inner,
-         storing(column_values(), column_places()));
+  void fill_with_losers(Real* values, Real* places, int64_t count) const {
+    constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+    for_each_vector<T>(0, count, [=](int64_t at, auto lanes) GRADOPS_INLINE {
+      storing(values, places)(at, lanes, Vec<T>(-kInfinity), Vec<T>(kInfinity));
+    });
+  }
+
+  // For sliding, the columns keep their distance from the first window's corner.
+  void down_columns(const T* in, int rows, const Extent& columns, int windows) const {
+    const int64_t inner = job_.inner, count = columns.count * inner;
+    const int64_t before = slides_ ? (columns.first - columns.corner) * inner : 0;
+    Real *values = column_values(), *places = column_places();
+    const int64_t end = before + count,
+                  reach = ((windows - 1) * job_.x.stride + job_.x.taps) * inner;
+    if (before > 0) fill_with_losers(values, places, before);
+    if (slides_ && reach > end) fill_with_losers(values + end, places + end, reach - end);
+    scan(in, count, rows, 1, job_.x.inputs, inner, storing(values + before, places + before));
+  }
+
+  template <int kStride>
+  void slide(int count, T* out) const {
+    using V = Vec<T>;
+    const int64_t inner = job_.inner;
+    const int taps = job_.x.taps;
+    const Real *values = column_values(), *places = column_places();
+    const auto found = storing(out, window_places());
+    for_each_vector<T>(0, count * inner, [=](int64_t at, auto lanes) GRADOPS_INLINE {
+      int64_t from = at * kStride;
+      V largest = load_every<kStride>(values + from),
+        best_place = load_every<kStride>(places + from);
+      for (int tap = 1; tap < taps; ++tap) {
+        from += inner;
+        const V value = load_every<kStride>(values + from),
+                place = load_every<kStride>(places + from) + V(tap);
+        const V won = wins(value, place, largest, best_place);
+        largest = V::blendv(largest, value, won);
+        best_place = V::blendv(best_place, place, won);
+      }
+      found(at, lanes, largest, best_place);
+    });
   }
 
   void along_row(const Extent& columns, int count, T* out) const {
-    constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
     const int64_t inner = job_.inner;
     const int stride = job_.x.stride, padding = columns.first - columns.corner;
     Real *values = window_values(), *places = window_places();
-    for_each_vector<T>(0, count * inner, [=](int64_t at, auto lanes) GRADOPS_INLINE {
-      storing(values, places)(at, lanes, Vec<T>(-kInfinity), Vec<T>(kInfinity));
-    });
+    fill_with_losers(values, places, count * inner);
     const int taps = std::min(job_.x.taps, padding + columns.count);
     for (int tap = std::max(padding - (count - 1) * stride, 0); tap < taps; ++tap) {
       // The windows for which this tap is inside the image.
       const int begin = tap >= padding ? 0 : ceil_div(padding - tap, stride),
                 room = padding + columns.count - tap;
       const int64_t length = ((count - 1) * stride < room ? count : ceil_div(room, stride)) - begin;
-      const auto run = [&](auto pass, int64_t channel, int64_t items) {
+      for (int64_t channel = 0; channel < inner; ++channel) {
         const int64_t from = (tap - padding + begin * stride) * inner + channel,
                       to = begin * inner + channel;
-        pass(column_values() + from, column_places() + from, stride * inner, values + to,
-             places + to, inner, items, tap);
-      };
-      if (stride == 1) {
-        run(challenge<1, 1, Real>, 0, length * inner);
-      } else if (inner == 1 && stride == 2) {
-        run(challenge<2, 1, Real>, 0, length);
-      } else {
-        for (int64_t channel = 0; channel < inner; ++channel)
-          run(challenge<0, 0, Real>, channel, length);
+        challenge<Real>(column_values() + from, column_places() + from, stride * inner, values + to,
+                        places + to, inner, length, tap);
       }
     }
     for_each_vector<T>(0, count * inner, [=](int64_t at, auto lanes) GRADOPS_INLINE {
@@ -204,7 +249,8 @@ class RowMaker {
 
   const Maximum& job_;
   bool wide_;
-  int piece_;  // how many windows are made at once
+  int piece_;    // how many windows are made at once
+  bool slides_;  // whether neighbouring windows fill a vector without gathering
   int64_t column_room_, window_room_;
   Buffer<Real, 8192> scratch_;
 };
@@ -266,7 +312,7 @@ void run(cpu::Target, const Maximum& job) {
   const int64_t row = job.x.inputs * job.inner;
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
     const bool thin = job.inner < kFewestChannels &&
-                      repays_turning<T>(job.outer, row * job.y.inputs, row, /*row_cost=*/4);
+                      repays_turning<T>(job.outer, row * job.y.inputs, row, /*row_cost=*/3);
     thin ? run_sideways<T>(job) : run_rows<T>(job);
   });
 }

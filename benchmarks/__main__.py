@@ -14,7 +14,7 @@ from tqdm import tqdm
 from . import report
 from .measure import compare
 
-FAMILIES = ("resize", "interpolate", "conv", "slice", "lattice", "crf", "models")
+FAMILIES = ("resize", "interpolate", "conv", "slice", "lattice", "crf", "models", "growth")
 
 
 def measure_cases(family: ModuleType, options: argparse.Namespace) -> list[report.Row]:

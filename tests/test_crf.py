@@ -123,9 +123,13 @@ def test_lattices_that_outgrow_the_cache(device):
     )
 
 
-def test_parameter_gradients_do_not_depend_on_the_thread_count():
-    layer = tg.nn.CrfRnn(21, 2, learn_thetas=True)
-    logits, image = torch.randn(1, 21, 190, 200), noise_image(1, 3, 190, 200)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_parameter_gradients_do_not_depend_on_the_thread_count(dtype):
+    layer = tg.nn.CrfRnn(21, 2, learn_thetas=True).to(dtype)
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter += torch.randn_like(parameter) / 10
+    logits, image = torch.randn(1, 21, 190, 200, dtype=dtype), noise_image(1, 3, 190, 200)
     results = []
     for count in (1, 2, 5):
         with thread_count(count):

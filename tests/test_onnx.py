@@ -108,10 +108,10 @@ def test_onnxruntime_gives_our_results(function):
     [
         ("high_dim_filter", lambda _, x: tg.high_dim_filter(x, x, True)),
         ("dense_crf", lambda _, x: tg.dense_crf(x, x, theta_beta=1)),
-        ("lanczos3", lambda _, x: tg.resize(x, (5, 5), "lanczos3")),
+        ("resize", lambda _, x: tg.resize(x, (5, 5), "lanczos3")),
         ("resize_bilinear_grad", lambda _, x: tg.resize_bilinear_grad(x, (5, 5))),
     ],
 )
 def test_what_onnx_lacks_is_refused_by_name(name, function):
-    with pytest.raises(torch.onnx.OnnxExporterError, match=name):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=f"{name}: ONNX has no operator"):
         export(function)

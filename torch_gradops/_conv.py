@@ -139,6 +139,12 @@ def conv2d_transpose(
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)
 
 
+def same_padding(side: int, span: int, stride: int) -> list[int]:
+    """Return SAME's amounts before and after an axis, for padding done outside the operators."""
+    total = max(span - 1 - (side - 1) % stride, 0)
+    return [total // 2, total - total // 2]
+
+
 def is_tuned(filter_shape: list[int], groups: int, stride: list[int], dilation: list[int]) -> bool:
     """Whether the depthwise or stem kernels take a layer with this OIHW filter.
 

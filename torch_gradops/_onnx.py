@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._conv import same_padding
 from ._sizes import as_ints
 
 
@@ -152,8 +153,7 @@ class _Window:
         if not self.same:
             return list(self.explicit)
         axes = zip(sides, self.spans, self.strides, strict=True)
-        totals = [torch.sym_max(span - 1 - (side - 1) % stride, 0) for side, span, stride in axes]
-        return [amount for total in totals for amount in (total // 2, total - total // 2)]
+        return [amount for axis in axes for amount in same_padding(*axis)]
 
     def padded(self, x: Tensor, value: float = 0) -> Tensor:
         top, bottom, left, right = self.pads(x.shape[2:])

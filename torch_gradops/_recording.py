@@ -14,9 +14,18 @@ def _stacked_if_traced(value: Any) -> Any:
     return value
 
 
+def _in_onnx_export() -> bool:
+    return torch.onnx.is_in_onnx_export()
+
+
+# After a refusal the exporter tries again with Dynamo, which would take that call as False and so
+# bury our message. This is `torch.compiler.assume_constant_result`, less its import of Dynamo.
+_in_onnx_export._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 @torch.jit.unused
 def exporting_onnx() -> bool:
-    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+    return torch.compiler.is_exporting() and _in_onnx_export()
 
 
 @torch.jit.unused

@@ -9,6 +9,7 @@
 #include "ops/lattice.h"
 #include "ops/operator.h"
 #include "ops/tensors.h"
+#include "torch_gradops/conv.h"
 #include "torch_gradops/interpolate.h"
 
 namespace torch_gradops {
@@ -77,6 +78,15 @@ struct DenseCrf {
   }
 };
 
+// Of two float64 matrices, which are out of reach of autocast and TF32. BLAS's last bit depends on
+// the number of threads, and that of our pointwise convolution does not.
+static at::Tensor product(const at::Tensor& left, const at::Tensor& right) {
+  const c10::SymInt side = left.sym_size(0);
+  return torch_gradops::conv2d(right.reshape_symint({1, side, 1, side}),
+                               left.reshape_symint({side, side, 1, 1}))
+      .view_symint({side, side});
+}
+
 struct CrfRnn {
   static constexpr const char* kName = "crf_rnn";
 
@@ -95,12 +105,12 @@ struct CrfRnn {
       TORCH_CHECK_VALUE(matrix.device() == logits.device(), kOp,
                         ": logits must be on the parameters' device, ", matrix.device(), ", got ",
                         logits.device());
-      return matrix.to(at::kDouble);  // out of reach of autocast, TF32 and BLAS's rounding
+      return matrix.to(at::kDouble);
     };
     const at::Tensor outer = checked(compatibility);
     return infer(kOp, logits,
-                 {{{spatial, outer.mm(checked(spatial_weights))},
-                   {bilateral, outer.mm(checked(bilateral_weights))}}},
+                 {{{spatial, product(outer, checked(spatial_weights))},
+                   {bilateral, product(outer, checked(bilateral_weights))}}},
                  "after", iterations, false);
   }
 };

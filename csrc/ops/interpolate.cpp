@@ -60,7 +60,7 @@ static Axis torch_axis(const Mode& mode, int sources, int targets, double factor
   if (legacy) axis.coordinates = Coordinates::kAsymmetric;
   if (align_corners && !antialias) axis.coordinates = Coordinates::kAlignCorners;
   axis.scale = static_cast<float>(scale);
-  if (precise && axis.filter != Filter::kNearest) axis.precise_scale = std::max(scale, 1e-300);
+  if (precise && mode.has_corners()) axis.precise_scale = std::max(scale, 1e-300);
   return axis;
 }
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._conv import conv2d, conv2d_transpose
+from .._conv import conv2d, conv2d_transpose, same_padding
 
 Pair = int | tuple[int, int]
 
@@ -62,13 +62,13 @@ class Conv2d(_NamedPadding, torch.nn.Conv2d):
     def _pad_with_pixels(self, batch: Tensor) -> Tensor:
         amounts: list[int] = []
         for axis in (1, 0):
-            if isinstance(self.padding, str):
-                window = (self.kernel_size[axis] - 1) * self.dilation[axis] + 1
-                last = (batch.shape[2 + axis] - 1) % self.stride[axis] + 1
-                total = max(window - last, 0) if self.padding == "same" else 0
+            if not isinstance(self.padding, str):
+                amounts += [self.padding[axis], self.padding[axis]]
+            elif self.padding == "same":
+                span = (self.kernel_size[axis] - 1) * self.dilation[axis] + 1
+                amounts += same_padding(batch.shape[2 + axis], span, self.stride[axis])
             else:
-                total = 2 * self.padding[axis]
-            amounts += [total // 2, total - total // 2]
+                amounts += [0, 0]
         return F.pad(batch, amounts, self.padding_mode)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

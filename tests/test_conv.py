@@ -158,6 +158,25 @@ def test_shapes_that_take_paths_of_their_own(name, layout, device):
     assert_routes_match(tensors, skip, strides=strides, padding="SAME", dilations=dilations)
 
 
+@pytest.mark.parametrize(
+    ("shape", "filter_shape", "dtype", "attributes"),
+    [
+        ((4, 12, 96, 582), (8, 12, 1, 1), torch.float32, {"strides": 2}),
+        ((4, 75, 41, 156), (1, 75, 3, 3), torch.bfloat16, {"dilations": (2, 1)}),
+    ],
+    ids=["strided pointwise", "dilated bfloat16"],
+)
+def test_filter_gradients_that_crash_onednn_avoid_it(shape, filter_shape, dtype, attributes):
+    x, w, _ = layer("cpu", shape, filter_shape, torch.channels_last, dtype)
+    _, expected = both_ways(lambda w: reference.conv2d(x.double(), w, **attributes), [w.double()])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        _, gradient = both_ways(lambda w: tg.conv2d(x, w, **attributes), [w])
+    called = {event.name for event in profiler.events()}
+    assert "torch_gradops::conv2d_backprop_filter" in called
+    assert "aten::convolution_backward" not in called
+    assert_near(gradient, expected)
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize("filter_shape", [(3, 1, 3, 3), (2, 3, 3, 3), (2, 3, 2, 5)], ids=str)
 def test_transposed_bias_on_every_route(filter_shape, device):

@@ -139,13 +139,16 @@ def sliced(dice: Dice) -> Draw:
 
 def _convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
     """Draw the shapes of an input and an OIHW filter, and a stride."""
-    taps, stride = dice.choice([1, 3, 3, 5, 7]), dice.choice([1, 1, 2])
     while True:
+        taps, stride = dice.choice([1, 3, 3, 5, 7]), dice.choice([1, 1, 2])
         shape = dice.shape()
         shape[1] = dice.choice([1, 3]) if kind == "stem" else shape[1]
         depth, filters = (1, shape[1]) if kind == "depthwise" else (shape[1], dice.up_to(256))
         pixels = math.prod(shape) // shape[1]
-        if pixels * filters * depth * taps**2 < 2e8 and pixels * filters * 4 <= MOST_ELEMENTS:
+        fits = pixels * filters * depth * taps**2 < 2e8 and pixels * filters * 4 <= MOST_ELEMENTS
+        # Stock PyTorch can corrupt the heap on these: see csrc/ops/conv_route.cpp.
+        risky = taps == 1 and stride > 1 and (filters if kind == "transposed" else depth) < 16
+        if fits and not (risky and kind != "depthwise"):
             channels = [depth, filters] if kind == "transposed" else [filters, depth]
             return shape, [*channels, taps, taps], stride
 

@@ -20,6 +20,16 @@ bool multiplies_bfloat16([[maybe_unused]] Backend backend) {
 #endif
 }
 
+bool is_strided(const Layer& layer) { return layer.y.stride > 1 || layer.x.stride > 1; }
+
+// oneDNN goes past the end of its buffers in two kinds of filter gradient. The first is
+// github.com/uxlfoundation/oneDNN/issues/6035.
+bool crashes_onednn(const Convolution& job, bool interleaved) {
+  if (job.pass != Pass::kFilter) return false;
+  return (job.taps() == 1 && is_strided(job) && job.in_channels < 16) ||
+         (job.dtype == Dtype::kBFloat16 && interleaved && job.y.dilation > 1);
+}
+
 bool is_lopsided(const Axis& axis) { return axis.after() > axis.before; }
 
 // From timings of both on an AMD EPYC, with AVX-512 and with AVX2.
@@ -35,7 +45,7 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   }
   if (Stem::takes(job)) return false;
   if (backend == Backend::kBaseline) return true;
-  const bool strided = job.y.stride > 1 || job.x.stride > 1;
+  const bool strided = is_strided(job);
   // For a network's last layer oneDNN fills few lanes, where our vectors run along another axis.
   const bool is_head = job.groups == 1 && job.out_channels <= 8 && !strided;
   if (is_head && (job.pass == Pass::kFilter || (job.pass == Pass::kOutput && job.taps() > 1)))
@@ -55,6 +65,7 @@ Route fastest_route(const Convolution& job, Backend backend, bool interleaved, b
   // cuDNN runs 7 to 13 times above the memory floor on depthwise layers and stems. Elsewhere it has
   // tensor cores, which we do not use.
   if (backend == Backend::kCuda) return own == Route::kStem ? own : Route::kVendor;
+  if (crashes_onednn(job, interleaved)) return own;
   return onednn_is_faster(job, backend, interleaved) ? Route::kVendor : own;
 }
 

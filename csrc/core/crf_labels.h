@@ -24,7 +24,8 @@ struct LabelLogits {
   GRADOPS_HOST_DEVICE int class_of(int64_t label) const {
     const bool in_range = static_cast<uint64_t>(label) < static_cast<uint64_t>(classes);
     const int known = in_range ? static_cast<int>(label) : kInvalid;
-    return ignores & (label == ignore_index) ? kIgnored : known;
+    const bool ignored = ignores & (label == ignore_index);  // without a branch
+    return ignored ? kIgnored : known;
   }
 
   // What a pixel has for every class but its own.

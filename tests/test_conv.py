@@ -130,6 +130,7 @@ SHAPES = {
     "dw_combed": ((1, 3, 41, 7), (3, 1, 3, 3), 1, 2),
     "dw_atrous": ((1, 3, 13, 13), (3, 1, 3, 3), 1, 12),
     "dw_many_channels": ((1, 300, 3, 4), (300, 1, 3, 3), 1, 1),
+    "dw_short_last_chunk": ((1, 4100, 3, 4), (4100, 1, 3, 3), 1, 1),
     "dw_many_pieces": ((3, 2, 50, 40), (2, 1, 3, 3), 1, 1),
     "dw_many_images": ((7, 12, 17, 20), (12, 1, 3, 3), 1, 1),
     "dw_many_strips": ((1, 2, 2, 700), (2, 1, 3, 4), (1, 3), (1, 2)),
@@ -138,6 +139,7 @@ SHAPES = {
     "stem_many_strips": ((1, 1, 2, 600), (3, 1, 2, 3), 1, 1),
     "thin": ((2, 5, 50, 3), (4, 5, 3, 2), (2, 1), (1, 2)),
     "thin_dw": ((2, 18, 40, 2), (18, 1, 5, 3), 1, 1),
+    "tall": ((1, 3, 130, 20), (2, 3, 3, 5), (1, 2), 1),
     "wide_pointwise": ((2, 70, 5, 5), (130, 70, 1, 1), 1, 1),
     "head": ((2, 20, 9, 300), (2, 20, 2, 3), 1, (2, 3)),
     "thin_head": ((2, 6, 40, 2), (1, 6, 3, 2), 1, 1),
@@ -156,6 +158,17 @@ def test_shapes_that_take_paths_of_their_own(name, layout, device):
     tensors = layer(device, shape, filter_shape, layout)
     skip = ["vendor"] if "past" in name else []
     assert_routes_match(tensors, skip, strides=strides, padding="SAME", dilations=dilations)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("taps", [3, 5])
+def test_a_depthwise_batch_past_the_cache_equals_its_images(taps, dtype):
+    x, w, _ = layer("cpu", (8, 72, 90, 90), (72, 1, taps, taps), torch.channels_last, dtype)
+    op, upstream = ours("SAME"), torch.randn_like(x)
+    result, x_grad, w_grad = both_ways(op, [x, w], upstream)
+    apart = [both_ways(op, [x[[i]], w], upstream[[i]]) for i in range(len(x))]
+    assert_same([result, x_grad], [torch.cat([image[k] for image in apart]) for k in (0, 1)])
+    assert_near(w_grad, sum(image[2].double() for image in apart))
 
 
 @pytest.mark.parametrize(

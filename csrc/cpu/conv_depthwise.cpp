@@ -30,6 +30,7 @@ struct Tile {
   const Terms<Real>& terms;
   int64_t source_offset;
   int channel;
+  int repeated;  // lanes that the vector before has covered
   T* line;
   int64_t line_step;
 
@@ -86,6 +87,7 @@ struct Tile {
   }
 
   GRADOPS_INLINE void correlate() const {
+    const Vec<T> is_new = Vec<T>::arange(0, 1) >= Vec<T>(repeated);
     std::array<Vec<T>, kPixels> grads;
     GRADOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) grads[i] = load_vec(line + i * line_step);
@@ -97,45 +99,73 @@ struct Tile {
       });
       GRADOPS_UNROLL
       for (const auto& sum : sums) {
-        store_vec(total, load_vec(total) + sum);
+        store_vec(total, load_vec(total) + (sum & is_new));
         total += terms.weight_tap_step;
       }
     });
   }
 };
 
-// Gathers if there is a bias, and otherwise correlates.
+// Some channels of a run of pixels. The last vector steps back rather than pass `end_channel`.
+template <typename Real>
+struct Line {
+  Matrix pixels;
+  int first_channel, end_channel;
+  const Real* bias;         // gathers if there is one, and otherwise correlates
+  bool is_cold;             // whether the pixels come from memory rather than cache
+  const void* cold_source;  // the source row that does, if any
+};
+
+// The processor does not foresee a tile's steps from pixel to pixel.
+template <int kPixels, typename T>
+GRADOPS_INLINE inline void prefetch_next(const T* tile, int64_t step) {
+  GRADOPS_UNROLL
+  for (int i = 0; i < kPixels; ++i, tile += step) {
+    asm("" : "+r"(tile));  // as in slide
+    prefetch_after(tile, kPixels * step * sizeof(T));
+  }
+}
+
 template <typename T, int kPixels, int kTaps>
-__attribute__((noinline)) void run_tiles(const Terms<Accumulator<T>>& given, const Matrix& pixels,
-                                         const Accumulator<T>* bias, int start, int tiles) {
+__attribute__((noinline)) void run_tiles(const Terms<Accumulator<T>>& given,
+                                         const Line<Accumulator<T>> line, int start, int tiles) {
   const auto terms = given;  // a copy, which the stores cannot alias
-  T* const line = static_cast<T*>(pixels.data);
-  const int64_t step = pixels.row_step;
+  T* const pixels = static_cast<T*>(line.pixels.data);
+  const int64_t step = line.pixels.row_step;
   for (int pixel = start; pixel < start + tiles * kPixels; pixel += kPixels) {
-    for (int channel = 0; channel < terms.channels; channel += kLanes<T>) {
-      const Tile<T, kPixels, kTaps> tile{terms,
-                                         terms.source_offset + pixel * terms.pixel_step + channel,
-                                         channel, line + pixel * step + channel, step};
-      bias != nullptr ? tile.gather(bias) : tile.correlate();
+    for (int next = line.first_channel; next < line.end_channel; next += kLanes<T>) {
+      const int channel = std::min(next, line.end_channel - kLanes<T>);
+      const int64_t source = terms.source_offset + pixel * terms.pixel_step + channel;
+      const Tile<T, kPixels, kTaps> tile{
+          terms, source, channel, next - channel, pixels + pixel * step + channel, step};
+      if (line.cold_source != nullptr)
+        prefetch_next<kPixels>(static_cast<const T*>(line.cold_source) + source, terms.pixel_step);
+      if (line.is_cold) prefetch_next<kPixels>(tile.line, step);
+      line.bias != nullptr ? tile.gather(line.bias) : tile.correlate();
     }
   }
 }
 
 template <typename T>
-void run_line(const Terms<Accumulator<T>>& terms, const Matrix& line, const Accumulator<T>* bias) {
+void run_line(const Terms<Accumulator<T>>& terms, const Line<Accumulator<T>>& line) {
   const int adjacent = terms.source_tap_step == terms.pixel_step ? terms.taps : 1;
   for_each_tile_size<kTilePixels>(terms.pixels, [&](auto size, int start, int tiles) {
     // Long lines have few tiles that are smaller.
     constexpr bool kSlides = kHasVariants && size >= kTilePixels - 2 && sizeof(T) <= 4;
     if constexpr (kSlides && sizeof(T) == 4) {
-      if (adjacent >= 7) return run_tiles<T, size, 7>(terms, line, bias, start, tiles);
-      if (adjacent >= 5) return run_tiles<T, size, 5>(terms, line, bias, start, tiles);
+      if (adjacent >= 7) return run_tiles<T, size, 7>(terms, line, start, tiles);
+      if (adjacent >= 5) return run_tiles<T, size, 5>(terms, line, start, tiles);
     }
     if constexpr (kSlides) {
-      if (adjacent >= 3) return run_tiles<T, size, 3>(terms, line, bias, start, tiles);
+      if (adjacent >= 3) return run_tiles<T, size, 3>(terms, line, start, tiles);
     }
-    run_tiles<T, size, 1>(terms, line, bias, start, tiles);
+    run_tiles<T, size, 1>(terms, line, start, tiles);
   });
+}
+
+bool outgrows_cache(const Convolution& job) {
+  const double pixels = 1.0 * job.batch * job.y.inputs * job.x.inputs;
+  return pixels * job.groups * element_bytes(job.dtype) > 8 << 20;
 }
 
 bool has_small_planes(const Convolution& job) {
@@ -150,14 +180,18 @@ template <typename Real>
 class DepthwiseKernel {
  public:
   explicit DepthwiseKernel(const Convolution& job)
-      : job_(job), multiplier_(job.out_channels), copies_(job.adjoint() ? 1 : multiplier_) {
+      : job_(job),
+        multiplier_(job.out_channels),
+        copies_(job.adjoint() ? 1 : multiplier_),
+        outgrows_cache_(outgrows_cache(job)) {
     const bool copied = multiplier_ == 1 && has_small_planes(job);
     // Interleaved pixels are read in long stretches, and planar ones from few planes at a time.
     const int most_vectors = copied ? 3 : job.source().interleaved() ? 16 : 1;
     const int vectors = ceil_div(job.groups, kLanes<Real>);
     const int width = ceil_div(vectors, ceil_div(vectors, most_vectors)) * kLanes<Real>;
     const int pitch = odd_pitch<Real>(width);
-    const bool vectorised = multiplier_ == 1 && job.groups % kLanes<Real> == 0 &&
+    const int last_chunk = (job.groups - 1) % width + 1;
+    const bool vectorised = multiplier_ == 1 && last_chunk >= kLanes<Real> &&
                             job.input.interleaved() && job.output.interleaved();
     const bool has_reals = copied || (vectorised && job.dtype == kDtypeOf<Real>);
     const bool readable =
@@ -196,23 +230,28 @@ class DepthwiseKernel {
   Plan plan;
 
  private:
-  void run(Terms<Real> terms, const Matrix& line, const Real* bias) const {
+  void run(const Terms<Real>& terms, const Matrix& pixels, const Real* bias) const {
+    const bool padded = !plan.target_in_place || plan.copy_pitch > 0;
+    const int end = padded ? round_up(terms.channels, kLanes<Real>) : terms.channels;
+    Line<Real> line{pixels, 0, end, bias, outgrows_cache_ && !padded, nullptr};
+    // The other rows were read for the line above.
+    if (line.is_cold && plan.source.in_place && !terms.rows.empty())
+      line.cold_source = std::max(terms.rows.front().source, terms.rows.back().source);
     if constexpr (kHasVariants && std::is_same_v<Real, float>) {
-      if (line.dtype == Dtype::kBFloat16) return run_line<c10::BFloat16>(terms, line, bias);
+      if (pixels.dtype == Dtype::kBFloat16) return run_line<c10::BFloat16>(terms, line);
     }
     // Tensors are best read in order. A window is in cache, and one vector's weights fit L1.
-    const int channels = terms.channels;
-    if (!plan.source.in_place) terms.channels = kLanes<Real>;
-    for (int channel = 0; channel < channels; channel += terms.channels) {
-      run_line<Real>(terms, line.shifted(channel), bias == nullptr ? nullptr : bias + channel);
-      terms.source_offset += kLanes<Real>;
-      terms.weight_offset += kLanes<Real>;
+    const int together = plan.source.in_place ? end : kLanes<Real>;
+    for (; line.first_channel < end; line.first_channel += together) {
+      line.end_channel = std::min(line.first_channel + together, end);
+      run_line<Real>(terms, line);
     }
   }
 
   const Convolution& job_;
   int multiplier_;
   int copies_;
+  bool outgrows_cache_;
 };
 
 }  // namespace

@@ -46,13 +46,14 @@ struct Chunk {
 void run(cpu::Target, const LabelLogits& job) {
   // An item is one class of one chunk, so that threads can share even a small image.
   const int64_t chunks = ceil_div(job.points, kChunk);
+  const int64_t size = round_up<int64_t>(ceil_div(job.points, chunks), kLanes<float>);
   const int64_t threads = threads_for(job.batch * job.points * (job.classes + 2) / 2);
   std::atomic<bool> valid = true;
   parallel_for(job.batch * chunks * job.classes, threads, [&](int64_t begin, int64_t end) {
     Chunk chunk;
     for (int64_t index = begin / job.classes; index * job.classes < end; ++index) {
-      const int64_t image = index / chunks, first = index % chunks * kChunk;
-      const int64_t count = std::min(kChunk, job.points - first), at = image * job.points + first;
+      const int64_t image = index / chunks, first = index % chunks * size;
+      const int64_t count = std::min(size, job.points - first), at = image * job.points + first;
       const int invalid =
           job.bytes ? chunk.read(job, static_cast<const uint8_t*>(job.labels) + at, count)
                     : chunk.read(job, static_cast<const int64_t*>(job.labels) + at, count);

@@ -40,11 +40,14 @@ void join_rows_if_pointwise(Convolution& job) {
   }
 }
 
-// Turning copies the filter, which few pixels do not repay.
-bool repays_turning(const Layer& layer) {
-  return layer.x.inputs <= 6 && layer.x.outputs <= 6 &&
-         std::min(layer.y.inputs, layer.y.outputs) >= 3 * layer.x.inputs &&
-         (layer.taps() == 1 || layer.output_pixels() >= 128);
+// Turning copies the filter, which few pixels do not repay, and reads planes down their columns.
+bool repays_turning(const Convolution& job) {
+  const bool many_planes = !job.input.interleaved() && !job.output.interleaved() &&
+                           job.groups * std::max(job.in_channels, job.out_channels) > 4;
+  const int width = std::max(job.x.inputs, job.x.outputs);
+  return width <= (many_planes ? 14 : 24) &&
+         std::min(job.y.inputs, job.y.outputs) >= (width <= 6 ? 3 : 6) * job.x.inputs &&
+         (job.taps() == 1 || job.output_pixels() >= 128);
 }
 
 void turn_images(Convolution& job) {

@@ -7,7 +7,7 @@
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 namespace {
 
-// With no more lines than this, a transposed square is mostly padding and loses to scalar code.
+// With no more lines than this, a transposed square is mostly padding.
 constexpr int kThin = 4;
 
 template <typename To, typename From>
@@ -65,6 +65,27 @@ void copy_transposed(To* to, int64_t to_step, const From* from, int64_t from_ste
   }
 }
 
+// Moves dense pixels of kChannels to planes, or back. The compiler makes shuffles of the loop.
+template <int kChannels, bool kToPlanes, typename To, typename From>
+void copy_thin(To* __restrict to, const From* __restrict from, int64_t plane_step, int64_t pixels) {
+#pragma GCC ivdep
+  for (int64_t i = 0; i < pixels; ++i) {
+    GRADOPS_UNROLL
+    for (int c = 0; c < kChannels; ++c) {
+      const int64_t planar = c * plane_step + i, interleaved = i * kChannels + c;
+      to[kToPlanes ? planar : interleaved] =
+          static_cast<To>(from[kToPlanes ? interleaved : planar]);
+    }
+  }
+}
+
+template <bool kToPlanes, typename To, typename From>
+void copy_thin(To* to, const From* from, int64_t plane_step, int64_t pixels, int64_t channels) {
+  if (channels == 2) return copy_thin<2, kToPlanes>(to, from, plane_step, pixels);
+  if (channels == 3) return copy_thin<3, kToPlanes>(to, from, plane_step, pixels);
+  copy_thin<kThin, kToPlanes>(to, from, plane_step, pixels);
+}
+
 template <typename To, typename From>
 void copy_as(Matrix to, Matrix from, int64_t rows, int64_t columns) {
   To* const out = static_cast<To*>(to.data);
@@ -78,8 +99,13 @@ void copy_as(Matrix to, Matrix from, int64_t rows, int64_t columns) {
   if (from.column_step == 1 && to.column_step == 1) {
     return copy_lines(out, to.row_step, in, from.row_step, rows, columns);
   }
-  if (from.column_step == 1 && to.row_step == 1 && std::min(rows, columns) > kThin) {
-    return copy_transposed(out, to.column_step, in, from.row_step, rows, columns);
+  if (from.column_step == 1 && to.row_step == 1 && std::min(rows, columns) > 1) {
+    if (std::min(rows, columns) > kThin)
+      return copy_transposed(out, to.column_step, in, from.row_step, rows, columns);
+    if (columns <= kThin && from.row_step == columns)
+      return copy_thin<true>(out, in, to.column_step, rows, columns);
+    if (rows <= kThin && to.column_step == rows)
+      return copy_thin<false>(out, in, from.row_step, columns, rows);
   }
   if (rows > columns) flip();
   for (int64_t row = 0; row < rows; ++row) {

@@ -32,29 +32,53 @@ bool crashes_onednn(const Convolution& job, bool interleaved) {
 
 bool is_lopsided(const Axis& axis) { return axis.after() > axis.before; }
 
+double products(const Layer& layer) {
+  return 1.0 * layer.output_pixels() * layer.filter_elements();
+}
+
+// For a network's last layer oneDNN fills few lanes, where our vectors run along another axis.
+bool is_head(const Convolution& job) {
+  return job.groups == 1 && job.out_channels <= 8 && !is_strided(job) &&
+         (job.pass == Pass::kFilter || (job.pass == Pass::kOutput && job.taps() > 1));
+}
+
+// oneDNN's result, and its copies of planar images, get no huge pages. From 32 MiB on, glibc maps
+// them afresh for every call.
+bool waits_for_pages(const Convolution& job, bool interleaved, double products_per_element) {
+  const double inputs = 1.0 * job.batch * job.y.inputs * job.x.inputs * job.in_channels,
+               outputs = 1.0 * job.output_pixels() * job.out_channels;
+  const double fresh =
+      job.groups * std::max(!interleaved || job.pass == Pass::kInput ? inputs : 0,
+                            !interleaved || job.pass == Pass::kOutput ? outputs : 0);
+  return fresh * element_bytes(job.dtype) >= 32 << 20 &&
+         products(job) <= fresh * products_per_element;
+}
+
+// Our kernels multiply in float32, at half the rate.
+bool onednn_is_faster_in_bfloat16(const Convolution& job, bool interleaved) {
+  // oneDNN has no good kernel for the gradient of a stem's input.
+  if (Stem::takes(job)) return job.pass != Pass::kInput && job.taps() * job.in_channels >= 64;
+  const bool few_planes = !interleaved && job.groups == 1 &&
+                          std::min(job.in_channels, job.out_channels) <= (job.taps() == 1 ? 24 : 8);
+  return !few_planes && !(is_head(job) && job.taps() > 1 && job.in_channels >= 16) &&
+         !waits_for_pages(job, interleaved, /*products_per_element=*/200);
+}
+
 // From timings of both on an AMD EPYC, with AVX-512 and with AVX2.
 bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved) {
-  const double products = 1.0 * job.output_pixels() * job.filter_elements();
-  const int depth = job.taps() * job.in_channels;
   // Starting oneDNN takes as long as these products, and ATen mostly has no quick float16 kernels.
-  if (products < 4e6 || job.dtype == Dtype::kFloat16) return false;
-  // Our kernels multiply in float32. oneDNN has no good one for the gradient of a stem's input.
-  if (job.dtype == Dtype::kBFloat16) {
-    return multiplies_bfloat16(backend) &&
-           (!Stem::takes(job) || (job.pass != Pass::kInput && depth >= 64));
-  }
+  if (products(job) < 4e6 || job.dtype == Dtype::kFloat16) return false;
+  if (job.dtype == Dtype::kBFloat16)
+    return multiplies_bfloat16(backend) && onednn_is_faster_in_bfloat16(job, interleaved);
   if (Stem::takes(job)) return false;
   if (backend == Backend::kBaseline) return true;
-  const bool strided = is_strided(job);
-  // For a network's last layer oneDNN fills few lanes, where our vectors run along another axis.
-  const bool is_head = job.groups == 1 && job.out_channels <= 8 && !strided;
-  if (is_head && (job.pass == Pass::kFilter || (job.pass == Pass::kOutput && job.taps() > 1)))
+  if (is_head(job) || waits_for_pages(job, interleaved, /*products_per_element=*/1200))
     return false;
   // oneDNN pads a planar image's channels to whole vectors, but packs interleaved groups together.
   if (std::min(job.in_channels, job.out_channels) < 16) return interleaved;
   if (job.filter_elements() > 1 << 20) return true;  // ours need the filter in cache
   // oneDNN reorders the large planar gradient of a strided layer, and copies for lopsided padding.
-  if (strided && !interleaved && job.pass == Pass::kInput) return false;
+  if (is_strided(job) && !interleaved && job.pass == Pass::kInput) return false;
   return !is_lopsided(job.y) && !is_lopsided(job.x);
 }
 

@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=50, help="per family")
     parser.add_argument("--worst", type=int, default=15, help="how many cases to list")
+    parser.add_argument("--huge", action="store_true", help="inputs of 4 to 40 million elements")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--via", choices=INTERFACES, default="eager", help="for both sides")
     parser.add_argument(
@@ -99,7 +100,7 @@ def main() -> None:
     timings = []
     numbered = [*product(options.families, range(options.cases))]
     for family, number in tqdm(numbered, leave=False, disable=None):
-        dice = Dice(f"{options.seed} {family} {number}", options.device)
+        dice = Dice(f"{options.seed} {family} {number}", options.device, options.huge)
         draw = FAMILIES[family](dice)
         times = measure(draw, options.via, options.device)
         timings.append(Timing(draw.op, f"{draw.name}, {dice}", *times))

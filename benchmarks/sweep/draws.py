@@ -19,7 +19,7 @@ from ..scenes import Pydensecrf, guide, pydensecrf_on_points
 from ..slice import pair as slice_pair
 from ..slice import put_in_zeros
 
-MOST_ELEMENTS = 4_000_000
+USUAL_ELEMENTS, HUGE_ELEMENTS = range(4_000_001), range(4_000_001, 40_000_001)
 DTYPES = (torch.float32, torch.float32, torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
@@ -38,8 +38,9 @@ class Draw:
 class Dice(random.Random):
     """Draws sizes, and tensors of one type and layout."""
 
-    def __init__(self, seed: str, device: torch.device) -> None:
+    def __init__(self, seed: str, device: torch.device, huge: bool = False) -> None:
         super().__init__(seed)
+        self.elements = HUGE_ELEMENTS if huge else USUAL_ELEMENTS
         self.device, self.dtype, self.layout = device, self.choice(DTYPES), self.choice([*LAYOUTS])
 
     def __str__(self) -> str:
@@ -53,13 +54,13 @@ class Dice(random.Random):
         longest = {1: 500_000, 2: 1500, 3: 150}[axes]
         while True:
             shape = [self.up_to(16), self.up_to(512), *(self.up_to(longest) for _ in range(axes))]
-            if math.prod(shape) <= MOST_ELEMENTS:
+            if math.prod(shape) in self.elements:
                 return shape
 
     def resized(self, shape: list[int]) -> list[int]:
         while True:
             size = [max(round(side * 12 ** self.uniform(-1, 1)), 1) for side in shape[2:]]
-            if math.prod(shape[:2] + size) <= MOST_ELEMENTS:
+            if math.prod(shape[:2] + size) < self.elements.stop:
                 return size
 
     def tensor(self, shape: list[int]) -> Tensor:
@@ -145,7 +146,7 @@ def _convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
         shape[1] = dice.choice([1, 3]) if kind == "stem" else shape[1]
         depth, filters = (1, shape[1]) if kind == "depthwise" else (shape[1], dice.up_to(256))
         pixels = math.prod(shape) // shape[1]
-        fits = pixels * filters * depth * taps**2 < 2e8 and pixels * filters * 4 <= MOST_ELEMENTS
+        fits = pixels * filters * max(depth * taps**2 / 50, 4) < dice.elements.stop
         # Stock PyTorch can corrupt the heap on these: see csrc/ops/conv_route.cpp.
         risky = taps == 1 and stride > 1 and (filters if kind == "transposed" else depth) < 16
         if fits and not (risky and kind != "depthwise"):

@@ -24,6 +24,7 @@ SymInt clamped(const SymInt& bound, const SymInt& size, const SymInt& backwards)
 }
 
 Range range_of(const SymInt& size, const SymInt* begin, const SymInt* end, const SymInt& step) {
+  if (!begin && !end && step.maybe_as_int() == 1) return {0, 1, size, -1};  // the commonest
   const SymInt backwards = is_negative(step), forwards = 1 - backwards, sign = forwards - backwards;
   const SymInt first = begin ? clamped(*begin, size, backwards) : backwards * (size - 1);
   const SymInt last = end ? clamped(*end, size, backwards) : forwards * size - backwards;

@@ -58,10 +58,11 @@ bool waits_for_pages(const Convolution& job, bool interleaved, double products_p
 bool onednn_is_faster_in_bfloat16(const Convolution& job, bool interleaved) {
   // oneDNN has no good kernel for the gradient of a stem's input.
   if (Stem::takes(job)) return job.pass != Pass::kInput && job.taps() * job.in_channels >= 64;
-  const bool few_planes = !interleaved && job.groups == 1 &&
-                          std::min(job.in_channels, job.out_channels) <= (job.taps() == 1 ? 24 : 8);
-  return !few_planes && !(is_head(job) && job.taps() > 1 && job.in_channels >= 16) &&
-         !waits_for_pages(job, interleaved, /*products_per_element=*/200);
+  if (waits_for_pages(job, interleaved, /*products_per_element=*/200)) return false;
+  if (interleaved || job.groups > 1)
+    return !is_head(job) || job.taps() == 1 || job.out_channels > 4;
+  const int few_planes = job.taps() == 1 ? 24 : job.x.outputs >= 24 ? 8 : 4;
+  return std::min(job.in_channels, job.out_channels) > few_planes;
 }
 
 // From timings of both on an AMD EPYC, with AVX-512 and with AVX2.

@@ -45,11 +45,11 @@ bool is_head(const Convolution& job) {
 // oneDNN's result, and its copies of planar images, get no huge pages. From 32 MiB on, glibc maps
 // them afresh for every call.
 bool waits_for_pages(const Convolution& job, bool interleaved, double products_per_element) {
+  if (interleaved && job.pass == Pass::kFilter) return false;
   const double inputs = 1.0 * job.batch * job.y.inputs * job.x.inputs * job.in_channels,
                outputs = 1.0 * job.output_pixels() * job.out_channels;
-  const double fresh =
-      job.groups * std::max(!interleaved || job.pass == Pass::kInput ? inputs : 0,
-                            !interleaved || job.pass == Pass::kOutput ? outputs : 0);
+  const double written = job.pass == Pass::kInput ? inputs : outputs;
+  const double fresh = job.groups * (interleaved ? written : std::max(inputs, outputs));
   return fresh * element_bytes(job.dtype) >= 32 << 20 &&
          products(job) <= fresh * products_per_element;
 }

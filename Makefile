@@ -88,6 +88,7 @@ rivals: build
 sweep: consumer rivals
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED)
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 20 --worst 5 --threads 1
+	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 10 --worst 5 --huge
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 20 --worst 5 --via torchscript
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 6 --worst 5 --via compile
 	cmake --build $(SWEEP)

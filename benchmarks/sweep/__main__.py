@@ -65,7 +65,7 @@ def summary(timings: list[Timing]) -> str:
     for timing in timings:
         by_op[timing.op].append(timing)
     rows = []
-    for op, group in sorted(by_op.items()):
+    for op, group in [*sorted(by_op.items()), ("all", timings)]:
         speeds = [timing.speed for timing in group]
         brief = [timing.rival < BRIEF_SECONDS for timing in group if timing.speed < SLOWER]
         figures = [f"{geometric_mean(speeds):.1f}x", f"{min(speeds):.2f}x", len(brief), sum(brief)]
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=50, help="per family")
     parser.add_argument("--worst", type=int, default=15, help="how many cases to list")
-    parser.add_argument("--huge", action="store_true", help="inputs of 4 to 40 million elements")
+    parser.add_argument("--huge", action="store_true", help="images of 4 to 40 million elements")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--via", choices=INTERFACES, default="eager", help="for both sides")
     parser.add_argument(
@@ -98,7 +98,9 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     warnings.simplefilter("ignore")  # the tracer's, about sizes that never change here
     timings = []
-    numbered = [*product(options.families, range(options.cases))]
+    # The lattice's rival would take minutes on a huge input.
+    families = [f for f in options.families if not (options.huge and f in ("lattice", "crf"))]
+    numbered = [*product(families, range(options.cases))]
     for family, number in tqdm(numbered, leave=False, disable=None):
         dice = Dice(f"{options.seed} {family} {number}", options.device, options.huge)
         draw = FAMILIES[family](dice)

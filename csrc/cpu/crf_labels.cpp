@@ -28,14 +28,19 @@ struct Chunk {
     return invalid;
   }
 
-  void write(int label_class, float chosen, float* out, int64_t count) const {
+  // What follows `out` may be another thread's, so the next plane is prefetched instead.
+  void write(int label_class, float chosen, float* out, int64_t count, int64_t plane) const {
     using V = Vec<float>;
     const V wanted(static_cast<float>(label_class));
-    for_each_vector<float>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+    const auto make = [&](int64_t at, auto lanes) GRADOPS_INLINE {
       const V matches = load_vec(&classes[at], lanes) == wanted;
-      prefetch_after(out + at);
+      prefetch_after(out + at, plane * sizeof(float));
       store_vec(out + at, V::blendv(load_vec(&backgrounds[at], lanes), V(chosen), matches), lanes);
-    });
+    };
+    // After the first vector, no store straddles two cache lines.
+    for_each_vector<float>(0, std::min<int64_t>(count, kLanes<float>), make);
+    const int64_t past = reinterpret_cast<uintptr_t>(out) / sizeof(float) % kLanes<float>;
+    if (count > kLanes<float>) for_each_vector<float>(kLanes<float> - past, count, make);
   }
 
   alignas(64) std::array<float, kChunk> classes, backgrounds;
@@ -61,7 +66,7 @@ void run(cpu::Target, const LabelLogits& job) {
       float* out = job.logits + image * job.classes * job.points + first;
       const int64_t last = std::min<int64_t>(end - index * job.classes, job.classes);
       for (int64_t c = std::max<int64_t>(begin - index * job.classes, 0); c < last; ++c)
-        chunk.write(static_cast<int>(c), job.chosen, out + c * job.points, count);
+        chunk.write(static_cast<int>(c), job.chosen, out + c * job.points, count, job.points);
     }
   });
   *job.valid = valid;

@@ -69,6 +69,9 @@ bool onednn_is_faster_in_bfloat16(const Convolution& job, bool interleaved) {
 bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved) {
   // Starting oneDNN takes as long as these products, and ATen mostly has no quick float16 kernels.
   if (products(job) < 4e6 || job.dtype == Dtype::kFloat16) return false;
+  // A strided 1x1 layer uses few of the pixels that oneDNN would reorder.
+  if (!interleaved && job.taps() == 1 && is_strided(job) && job.filter_elements() <= 1 << 16)
+    return false;
   if (job.dtype == Dtype::kBFloat16)
     return multiplies_bfloat16(backend) && onednn_is_faster_in_bfloat16(job, interleaved);
   if (Stem::takes(job)) return false;

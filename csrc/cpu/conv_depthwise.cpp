@@ -1,5 +1,6 @@
 // Depthwise convolution on the CPU. Vectors run across channels in either layout, so a tap is one
-// multiply-add of whole vectors, whatever the filter's size, stride and dilation.
+// multiply-add of whole vectors, whatever the filter's size, stride and dilation. Pixels of few
+// channels share a vector with their neighbours.
 #include "cpu/conv_sweep.h"
 #include "cpu/target.h"
 
@@ -30,7 +31,7 @@ struct Tile {
   const Terms<Real>& terms;
   int64_t source_offset;
   int channel;
-  int repeated;  // lanes that the vector before has covered
+  int first_lane, end_lane;  // those that no other tile covers
   T* line;
   int64_t line_step;
 
@@ -87,7 +88,8 @@ struct Tile {
   }
 
   GRADOPS_INLINE void correlate() const {
-    const Vec<T> is_new = Vec<T>::arange(0, 1) >= Vec<T>(repeated);
+    const Vec<T> lanes = Vec<T>::arange(0, 1);
+    const Vec<T> is_own = (lanes >= Vec<T>(first_lane)) & (lanes < Vec<T>(end_lane));
     std::array<Vec<T>, kPixels> grads;
     GRADOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) grads[i] = load_vec(line + i * line_step);
@@ -99,7 +101,7 @@ struct Tile {
       });
       GRADOPS_UNROLL
       for (const auto& sum : sums) {
-        store_vec(total, load_vec(total) + (sum & is_new));
+        store_vec(total, load_vec(total) + (sum & is_own));
         total += terms.weight_tap_step;
       }
     });
@@ -111,6 +113,7 @@ template <typename Real>
 struct Line {
   Matrix pixels;
   int first_channel, end_channel;
+  int lanes;                // of each vector, that belong to its pixel
   const Real* bias;         // gathers if there is one, and otherwise correlates
   bool is_cold;             // whether the pixels come from memory rather than cache
   const void* cold_source;  // the source row that does, if any
@@ -137,7 +140,8 @@ __attribute__((noinline)) void run_tiles(const Terms<Accumulator<T>>& given,
       const int channel = std::min(next, line.end_channel - kLanes<T>);
       const int64_t source = terms.source_offset + pixel * terms.pixel_step + channel;
       const Tile<T, kPixels, kTaps> tile{
-          terms, source, channel, next - channel, pixels + pixel * step + channel, step};
+          terms, source, channel, next - channel, line.lanes, pixels + pixel * step + channel,
+          step};
       if (line.cold_source != nullptr)
         prefetch_next<kPixels>(static_cast<const T*>(line.cold_source) + source, terms.pixel_step);
       if (line.is_cold) prefetch_next<kPixels>(tile.line, step);
@@ -184,7 +188,10 @@ class DepthwiseKernel {
         multiplier_(job.out_channels),
         copies_(job.adjoint() ? 1 : multiplier_),
         outgrows_cache_(outgrows_cache(job)) {
-    const bool copied = multiplier_ == 1 && has_small_planes(job);
+    const bool narrow =
+        multiplier_ == 1 && job.x.stride == 1 &&
+        job.groups <= (job.input.interleaved() ? kLanes<Real> - 1 : kLanes<Real> / 2);
+    const bool copied = !narrow && multiplier_ == 1 && has_small_planes(job);
     // Interleaved pixels are read in long stretches, and planar ones from few planes at a time.
     const int most_vectors = copied ? 3 : job.source().interleaved() ? 16 : 1;
     const int vectors = ceil_div(job.groups, kLanes<Real>);
@@ -203,9 +210,12 @@ class DepthwiseKernel {
             .depth = job.source_channels(),
             .width = width,
             .strip_width = copied ? x.targets : strip_width(job),
-            .source = {.channels = pitch, .parts = job.source_channels(), .in_place = in_place},
+            .source = {.channels = narrow ? job.groups : pitch,
+                       .parts = job.source_channels(),
+                       .in_place = in_place},
             .target_in_place = in_place || has_reals,
-            .copy_pitch = copied ? pitch : 0};
+            .copy_pitch = copied ? pitch : 0,
+            .period = narrow ? job.groups : 0};
   }
 
   // With a multiplier, a chunk makes one of the copies of its input channels.
@@ -230,10 +240,25 @@ class DepthwiseKernel {
   Plan plan;
 
  private:
+  // Takes as many neighbours as fit a vector for one pixel, and then likewise those left over.
+  void run_narrow(Terms<Real> terms, Matrix pixels, const Real* bias) const {
+    for (int left = terms.pixels; left > 0;) {
+      const int together = std::min(kLanes<Real> / plan.period, left);
+      const int lanes = together * plan.period;
+      terms.pixels = left / together;
+      terms.pixel_step = pixels.row_step = lanes;
+      run_line<Real>(terms, {pixels, 0, kLanes<Real>, lanes, bias, false, nullptr});
+      terms.source_offset += terms.pixels * lanes;
+      pixels = pixels.shifted(terms.pixels * lanes);
+      left %= together;
+    }
+  }
+
   void run(const Terms<Real>& terms, const Matrix& pixels, const Real* bias) const {
+    if (plan.period > 0) return run_narrow(terms, pixels, bias);
     const bool padded = !plan.target_in_place || plan.copy_pitch > 0;
     const int end = padded ? round_up(terms.channels, kLanes<Real>) : terms.channels;
-    Line<Real> line{pixels, 0, end, bias, outgrows_cache_ && !padded, nullptr};
+    Line<Real> line{pixels, 0, end, kLanes<Real>, bias, outgrows_cache_ && !padded, nullptr};
     // The other rows were read for the line above.
     if (line.is_cold && plan.source.in_place && !terms.rows.empty())
       line.cold_source = std::max(terms.rows.front().source, terms.rows.back().source);

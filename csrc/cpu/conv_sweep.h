@@ -26,6 +26,11 @@ struct Plan {
   bool target_in_place;        // in the filter pass, that is the upstream gradient
   int copy_pitch = 0;          // of both images; see Picture
   bool skips_padding = false;  // rather than multiply by its zeros, as a source in place must too
+  // If positive, pixels lie only this far apart outside the tensors, so that a vector spans
+  // several. The weights then repeat along it.
+  int period = 0;
+
+  int target_pitch() const { return period > 0 ? period : width; }
 };
 
 struct Chunk {
@@ -237,6 +242,17 @@ class Sweep {
                     bias.shifted(chunk.target.first), 1, chunk.target.count);
       }
     });
+    for_each_repeat(packed, plan_.chunks * step, [](Real& first, Real& repeat) { repeat = first; });
+  }
+
+  // Calls body(a channel's first lane, a later lane of the same channel).
+  template <typename Body>
+  void for_each_repeat(Real* packed, int64_t size, const Body& body) const {
+    if (plan_.period == 0) return;
+    for (Real* lanes = packed; lanes < packed + size; lanes += plan_.width) {
+      for (int lane = plan_.period; lane < plan_.width; ++lane)
+        body(lanes[lane % plan_.period], lanes[lane]);
+    }
   }
 
   void write_row(const Cursor<Real>& cursor, const Real* bias, const Matrix& to, int channels,
@@ -255,7 +271,7 @@ class Sweep {
       }
       return;
     }
-    const Matrix row = plan_.target_in_place ? to : Matrix::of(staged, plan_.width, 1);
+    const Matrix row = plan_.target_in_place ? to : Matrix::of(staged, plan_.target_pitch(), 1);
     for (const auto& run : cursor.runs)
       kernel_.gather(cursor.terms(run), part(row, run.start), bias);
     if (!plan_.target_in_place) copy_matrix(to, row, cursor.targets, channels);
@@ -301,7 +317,7 @@ class Sweep {
       Cursor<Real> cursor(job_, plan_);
       Picture<Real> picture = target_picture();
       Window<Real> upstream(picture, 1,
-                            {.channels = plan_.width, .in_place = plan_.target_in_place});
+                            {.channels = plan_.target_pitch(), .in_place = plan_.target_in_place});
       std::pair<int64_t, int64_t> entered{-1, -1};
       for (int64_t task = begin; task < end; ++task) {
         const Chunk chunk = kernel_.chunk(task / pieces);
@@ -338,6 +354,7 @@ class Sweep {
             store_vec(total + i, load_vec(total + i) + load_vec(piece + i));
           }
         }
+        for_each_repeat(total, chunk_size_, [](Real& first, Real& repeat) { first += repeat; });
         exchange_weights(kernel_.chunk(index), total);
       }
     });

@@ -99,7 +99,8 @@ class Window {
     channel_step_ = format_.planar ? odd_pitch<Real>(columns + kLanes<Real>) : 1;
     part_step_ = (format_.planar ? channel_step_ : columns) * format_.channels;
     row_step_ = odd_pitch<Real>(part_step_ * format_.parts);
-    const int64_t size = row_step_ * std::ssize(slots_);
+    // A vector may start at the last pixel, however narrow that is.
+    const int64_t size = row_step_ * std::ssize(slots_) + kLanes<Real>;
     std::fill_n(rows_.reserve(size), size, Real{0});
   }
 

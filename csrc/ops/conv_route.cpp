@@ -86,16 +86,10 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   return !is_lopsided(job.y) && !is_lopsided(job.x);
 }
 
-// As in blurring a photo. The depthwise kernel's vectors run across channels, and the general one's
-// can run along the row.
-bool has_few_wide_planes(const Convolution& job, Backend backend, bool interleaved) {
-  return backend == Backend::kAvx512 && !interleaved && job.groups <= 4 && job.x.outputs >= 96 &&
-         !is_strided(job) && job.pass != Pass::kFilter;
-}
-
 Route fastest_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {
-  if (Depthwise::takes(job) && job.groups > 1)
-    return has_few_wide_planes(job, backend, interleaved) ? Route::kGeneral : Route::kDepthwise;
+  // On the CPU, the depthwise kernel fills its vectors with a lone plane's neighbouring pixels.
+  const bool lone_plane = backend != Backend::kCuda && job.out_channels == 1 && !is_strided(job);
+  if (Depthwise::takes(job) && (job.groups > 1 || lone_plane)) return Route::kDepthwise;
   const Route own = Stem::takes(job) ? Route::kStem : Route::kGeneral;
   if (!use_vendor || job.dtype == Dtype::kFloat64) return own;
   // cuDNN runs 7 to 13 times above the memory floor on depthwise layers and stems. Elsewhere it has

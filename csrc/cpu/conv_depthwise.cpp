@@ -31,7 +31,6 @@ struct Tile {
   const Terms<Real>& terms;
   int64_t source_offset;
   int channel;
-  int first_lane, end_lane;  // those that no other tile covers
   T* line;
   int64_t line_step;
 
@@ -87,9 +86,8 @@ struct Tile {
     for (int i = 0; i < kPixels; ++i) store_vec(line + i * line_step, sums[i]);
   }
 
-  GRADOPS_INLINE void correlate() const {
-    const Vec<T> lanes = Vec<T>::arange(0, 1);
-    const Vec<T> is_own = (lanes >= Vec<T>(first_lane)) & (lanes < Vec<T>(end_lane));
+  // `is_own` masks the lanes that no other tile covers.
+  GRADOPS_INLINE void correlate(const Vec<T>& is_own) const {
     std::array<Vec<T>, kPixels> grads;
     GRADOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) grads[i] = load_vec(line + i * line_step);
@@ -108,15 +106,15 @@ struct Tile {
   }
 };
 
-// Some channels of a run of pixels. The last vector steps back rather than pass `end_channel`.
+// Whole vectors of channels, of a run of pixels.
 template <typename Real>
 struct Line {
   Matrix pixels;
-  int first_channel, end_channel;
-  int lanes;                // of each vector, that belong to its pixel
-  const Real* bias;         // gathers if there is one, and otherwise correlates
-  bool is_cold;             // whether the pixels come from memory rather than cache
-  const void* cold_source;  // the source row that does, if any
+  const Real* bias;  // gathers if there is one, and otherwise correlates
+  int first_channel = 0, end_channel = kLanes<Real>;
+  int first_lane = 0, end_lane = kLanes<Real>;  // of each vector, that no other covers
+  bool is_cold = false;               // whether the pixels come from memory rather than cache
+  const void* cold_source = nullptr;  // the source row that does, if any
 };
 
 // The processor does not foresee a tile's steps from pixel to pixel.
@@ -131,21 +129,24 @@ GRADOPS_INLINE inline void prefetch_next(const T* tile, int64_t step) {
 
 template <typename T, int kPixels, int kTaps>
 __attribute__((noinline)) void run_tiles(const Terms<Accumulator<T>>& given,
-                                         const Line<Accumulator<T>> line, int start, int tiles) {
-  const auto terms = given;  // a copy, which the stores cannot alias
-  T* const pixels = static_cast<T*>(line.pixels.data);
-  const int64_t step = line.pixels.row_step;
+                                         const Line<Accumulator<T>>& line, int start, int tiles) {
+  const auto terms = given;  // copies, which the stores cannot alias
+  const auto [pixels, bias, first_channel, end_channel, first_lane, end_lane, is_cold,
+              cold_source] = line;
+  const int64_t step = pixels.row_step;
+  const Vec<T> lanes = Vec<T>::arange(0, 1),
+               is_own = (lanes >= Vec<T>(first_lane)) & (lanes < Vec<T>(end_lane));
   for (int pixel = start; pixel < start + tiles * kPixels; pixel += kPixels) {
-    for (int next = line.first_channel; next < line.end_channel; next += kLanes<T>) {
-      const int channel = std::min(next, line.end_channel - kLanes<T>);
+    for (int channel = first_channel; channel < end_channel; channel += kLanes<T>) {
       const int64_t source = terms.source_offset + pixel * terms.pixel_step + channel;
       const Tile<T, kPixels, kTaps> tile{
-          terms, source, channel, next - channel, line.lanes, pixels + pixel * step + channel,
-          step};
-      if (line.cold_source != nullptr)
-        prefetch_next<kPixels>(static_cast<const T*>(line.cold_source) + source, terms.pixel_step);
-      if (line.is_cold) prefetch_next<kPixels>(tile.line, step);
-      line.bias != nullptr ? tile.gather(line.bias) : tile.correlate();
+          terms, source, channel, static_cast<T*>(pixels.data) + pixel * step + channel, step};
+      if (is_cold) [[unlikely]] {
+        if (cold_source != nullptr)
+          prefetch_next<kPixels>(static_cast<const T*>(cold_source) + source, terms.pixel_step);
+        prefetch_next<kPixels>(tile.line, step);
+      }
+      bias != nullptr ? tile.gather(bias) : tile.correlate(is_own);
     }
   }
 }
@@ -167,7 +168,9 @@ void run_line(const Terms<Accumulator<T>>& terms, const Line<Accumulator<T>>& li
   });
 }
 
-bool outgrows_cache(const Convolution& job) {
+// For images that outgrow the cache. Reading at a stride gained nothing from it.
+bool repays_prefetching(const Convolution& job) {
+  if (job.x.stride > 1 && !job.adjoint()) return false;
   const double pixels = 1.0 * job.batch * job.y.inputs * job.x.inputs;
   return pixels * job.groups * element_bytes(job.dtype) > 8 << 20;
 }
@@ -187,7 +190,7 @@ class DepthwiseKernel {
       : job_(job),
         multiplier_(job.out_channels),
         copies_(job.adjoint() ? 1 : multiplier_),
-        outgrows_cache_(outgrows_cache(job)) {
+        prefetches_(repays_prefetching(job)) {
     const bool narrow =
         multiplier_ == 1 && job.x.stride == 1 &&
         job.groups <= (job.input.interleaved() ? kLanes<Real> - 1 : kLanes<Real> / 2);
@@ -247,7 +250,7 @@ class DepthwiseKernel {
       const int lanes = together * plan.period;
       terms.pixels = left / together;
       terms.pixel_step = pixels.row_step = lanes;
-      run_line<Real>(terms, {pixels, 0, kLanes<Real>, lanes, bias, false, nullptr});
+      run_line<Real>(terms, {.pixels = pixels, .bias = bias, .end_lane = lanes});
       terms.source_offset += terms.pixels * lanes;
       pixels = pixels.shifted(terms.pixels * lanes);
       left %= together;
@@ -257,26 +260,32 @@ class DepthwiseKernel {
   void run(const Terms<Real>& terms, const Matrix& pixels, const Real* bias) const {
     if (plan.period > 0) return run_narrow(terms, pixels, bias);
     const bool padded = !plan.target_in_place || plan.copy_pitch > 0;
-    const int end = padded ? round_up(terms.channels, kLanes<Real>) : terms.channels;
-    Line<Real> line{pixels, 0, end, kLanes<Real>, bias, outgrows_cache_ && !padded, nullptr};
+    Line<Real> line{.pixels = pixels, .bias = bias, .is_cold = prefetches_ && !padded};
     // The other rows were read for the line above.
     if (line.is_cold && plan.source.in_place && !terms.rows.empty())
       line.cold_source = std::max(terms.rows.front().source, terms.rows.back().source);
-    if constexpr (kHasVariants && std::is_same_v<Real, float>) {
-      if (pixels.dtype == Dtype::kBFloat16) return run_line<c10::BFloat16>(terms, line);
-    }
-    // Tensors are best read in order. A window is in cache, and one vector's weights fit L1.
-    const int together = plan.source.in_place ? end : kLanes<Real>;
-    for (; line.first_channel < end; line.first_channel += together) {
-      line.end_channel = std::min(line.first_channel + together, end);
+    const auto run_channels = [&](int first, int count) {
+      line.first_channel = first, line.end_channel = first + count;
+      if constexpr (kHasVariants && std::is_same_v<Real, float>) {
+        if (pixels.dtype == Dtype::kBFloat16) return run_line<c10::BFloat16>(terms, line);
+      }
       run_line<Real>(terms, line);
-    }
+    };
+    const int end = padded ? round_up(terms.channels, kLanes<Real>) : terms.channels;
+    const int rest = end % kLanes<Real>, whole = end - rest;
+    // Tensors are best read in order. A window is in cache, and one vector's weights fit L1.
+    const int together = plan.source.in_place ? whole : kLanes<Real>;
+    for (int first = 0; first < whole; first += together) run_channels(first, together);
+    if (rest == 0) return;
+    // The last vector steps back over its neighbour.
+    line.first_lane = kLanes<Real> - rest;
+    run_channels(end - kLanes<Real>, kLanes<Real>);
   }
 
   const Convolution& job_;
   int multiplier_;
   int copies_;
-  bool outgrows_cache_;
+  bool prefetches_;
 };
 
 }  // namespace

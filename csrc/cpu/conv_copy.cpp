@@ -68,7 +68,6 @@ void copy_transposed(To* to, int64_t to_step, const From* from, int64_t from_ste
 // Moves dense pixels of kChannels to planes, or back. The compiler makes shuffles of the loop.
 template <int kChannels, bool kToPlanes, typename To, typename From>
 void copy_thin(To* __restrict to, const From* __restrict from, int64_t plane_step, int64_t pixels) {
-#pragma GCC ivdep
   for (int64_t i = 0; i < pixels; ++i) {
     GRADOPS_UNROLL
     for (int c = 0; c < kChannels; ++c) {

@@ -39,6 +39,7 @@ struct Layer {
 
   int taps() const { return y.taps * x.taps; }
   int64_t filter_elements() const { return int64_t{groups} * in_channels * out_channels * taps(); }
+  int64_t input_elements() const { return batch * y.inputs * x.inputs * groups * in_channels; }
   int64_t output_pixels() const { return batch * y.outputs * x.outputs; }
 };
 

@@ -171,8 +171,7 @@ void run_line(const Terms<Accumulator<T>>& terms, const Line<Accumulator<T>>& li
 // For images that outgrow the cache. Reading at a stride gained nothing from it.
 bool repays_prefetching(const Convolution& job) {
   if (job.x.stride > 1 && !job.adjoint()) return false;
-  const double pixels = 1.0 * job.batch * job.y.inputs * job.x.inputs;
-  return pixels * job.groups * element_bytes(job.dtype) > 8 << 20;
+  return job.input_elements() * element_bytes(job.dtype) > 8 << 20;
 }
 
 bool has_small_planes(const Convolution& job) {

@@ -209,8 +209,7 @@ class Sweep {
 
   int64_t threads() const {
     const double products = 1.0 * job_.output_pixels() * plan_.chunks * chunk_size_;
-    const double inputs = 1.0 * job_.batch * job_.y.inputs * job_.x.inputs * job_.groups;
-    return threads_for(std::min(products / 16 + inputs * job_.in_channels, 1e18));
+    return threads_for(std::min(products / 16 + job_.input_elements(), 1e18));
   }
 
   // Moves a chunk's weights from the filter to their packed form, or its gradient the other way.

@@ -46,10 +46,10 @@ bool is_head(const Convolution& job) {
 // them afresh for every call.
 bool waits_for_pages(const Convolution& job, bool interleaved, double products_per_element) {
   if (interleaved && job.pass == Pass::kFilter) return false;
-  const double inputs = 1.0 * job.batch * job.y.inputs * job.x.inputs * job.in_channels,
-               outputs = 1.0 * job.output_pixels() * job.out_channels;
+  const double inputs = job.input_elements(),
+               outputs = 1.0 * job.output_pixels() * job.groups * job.out_channels;
   const double written = job.pass == Pass::kInput ? inputs : outputs;
-  const double fresh = job.groups * (interleaved ? written : std::max(inputs, outputs));
+  const double fresh = interleaved ? written : std::max(inputs, outputs);
   return fresh * element_bytes(job.dtype) >= 32 << 20 &&
          products(job) <= fresh * products_per_element;
 }

@@ -65,6 +65,12 @@ __device__ __forceinline__ void add_scaled(Pack<Real, kCount>& sum, Real weight,
   for (int i = 0; i < kCount; ++i) sum[i] = std::fma(weight, static_cast<Real>(values[i]), sum[i]);
 }
 
+// Returns sum + weight * value, where a weight of zero does not turn an infinity into NaN.
+template <typename Real>
+__device__ __forceinline__ Real add_tap(Real sum, Real weight, Real value) {
+  return weight != 0 ? std::fma(weight, value, sum) : sum;
+}
+
 inline uint64_t address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 }  // namespace torch_gradops::cuda

@@ -22,6 +22,12 @@ __device__ __attribute__((noinline)) Span span_of(const Band& band, int output) 
   return band.span(output);
 }
 
+// For a band that interpolates.
+template <typename Real>
+__device__ __forceinline__ Real between(Real a, Real b, Real a_weight, Real b_weight) {
+  return a == b ? a : std::fma(b_weight, b, a_weight * a);
+}
+
 // A run of a band's outputs, in shared memory. Outputs past the image have no taps.
 template <typename Real>
 struct SharedBand {
@@ -101,13 +107,25 @@ __global__ void __launch_bounds__(kThreads)
       const In* from =
           volume + depth.first * in_plane + span.first * in_pitch + column * job.inner + channel;
       Pack<Real, kInputPack> sum{};
+      if (flat && job.y.interpolates() && span.count == 2) {
+        const auto a = load<kInputPack>(from), b = load<kInputPack>(from + in_pitch);
+#pragma unroll
+        for (int i = 0; i < kInputPack; ++i) {
+          sum[i] = between(static_cast<Real>(a[i]), static_cast<Real>(b[i]), y.weights[row],
+                           y.weights[rows + row]);
+        }
+      } else {
 #pragma unroll 1
-      for (int d = 0; d < depth.count; ++d, from += in_plane) {
-        const Real outer_weight = z.weights[d * z.size + plane];
+        for (int d = 0; d < depth.count; ++d, from += in_plane) {
+          const Real outer_weight = z.weights[d * z.size + plane];
 #pragma unroll 4
-        for (int k = 0; k < span.count; ++k) {
-          add_scaled(sum, outer_weight * y.weights[k * rows + row],
-                     load<kInputPack>(from + k * in_pitch));
+          for (int k = 0; k < span.count; ++k) {
+            const Real weight = outer_weight * y.weights[k * rows + row];
+            const auto values = load<kInputPack>(from + k * in_pitch);
+#pragma unroll
+            for (int i = 0; i < kInputPack; ++i)
+              sum[i] = add_tap(sum[i], weight, static_cast<Real>(values[i]));
+          }
         }
       }
       store(lines + item * kInputPack, sum);
@@ -128,12 +146,18 @@ __global__ void __launch_bounds__(kThreads)
         const Span span = x.spans[column];
         const Real* from = lines + group * kRows * tiles.pitch + lead +
                            (span.first - first_input) * channels + channel;
+        if (job.x.interpolates() && span.count == 2) {
+#pragma unroll
+          for (int r = 0; r < kRows; ++r, from += tiles.pitch)
+            sums[r][i] = between(*from, from[channels], x.weights[column], x.weights[x.size + column]);
+          continue;
+        }
 #pragma unroll 2
         for (int k = 0; k < span.count; ++k, from += channels) {
           const Real weight = x.weights[k * x.size + column];
 #pragma unroll
           for (int r = 0; r < kRows; ++r) {
-            sums[r][i] = std::fma(weight, from[r * tiles.pitch], sums[r][i]);
+            sums[r][i] = add_tap(sums[r][i], weight, from[r * tiles.pitch]);
           }
         }
       }
@@ -150,40 +174,6 @@ __global__ void __launch_bounds__(kThreads)
 
 __global__ void total_weights(const __grid_constant__ TotalWeights job) {
   if (global_thread() < job.count()) job.compute(global_thread());
-}
-
-// For bands too wide to tile: a block sums each output's taps, in a fixed order.
-template <typename In, typename Out>
-__global__ void __launch_bounds__(kThreads)
-    resize_wide(const __grid_constant__ Separable job, int64_t outputs) {
-  using Real = Accumulator<Out>;
-  Real* partial = reinterpret_cast<Real*>(shared_memory);  // one per thread
-  for (int64_t index = blockIdx.x; index < outputs; index += gridDim.x) {
-    const int64_t pixel = index / job.inner, line = pixel / job.x.outputs();
-    const int64_t plane = line / job.y.outputs();
-    const int column = pixel % job.x.outputs(), row = line % job.y.outputs(),
-              depth = plane % job.z.outputs();
-    const Span z = span_of(job.z, depth), y = span_of(job.y, row), x = span_of(job.x, column);
-    const int64_t first_plane = plane / job.z.outputs() * job.z.inputs();
-    Real sum = 0;
-    for (int64_t tap = threadIdx.x; tap < int64_t{z.count} * y.count * x.count; tap += kThreads) {
-      const int k = z.first + tap / x.count / y.count, i = y.first + tap / x.count % y.count,
-                j = x.first + tap % x.count;
-      const int64_t source = ((first_plane + k) * job.y.inputs() + i) * job.x.inputs() + j;
-      const auto value = static_cast<Real>(
-          static_cast<const In*>(job.input)[source * job.inner + index % job.inner]);
-      sum = std::fma(weight_of<Real>(job.z, depth, k) * weight_of<Real>(job.y, row, i) *
-                         weight_of<Real>(job.x, column, j),
-                     value, sum);
-    }
-    partial[threadIdx.x] = sum;
-    for (unsigned half = kThreads / 2; half > 0; half /= 2) {
-      __syncthreads();
-      if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
-    }
-    if (threadIdx.x == 0) static_cast<Out*>(job.output)[index] = static_cast<Out>(partial[0]);
-    __syncthreads();
-  }
 }
 
 template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
@@ -215,14 +205,10 @@ void run_typed(const backend::Cuda& gpu, const Separable& job) {
        try_tiles<In, Out, 1, kStore, 8>(gpu, job) || try_tiles<In, Out, 1, 1, 8>(gpu, job))) {
     return;
   }
-  if (try_tiles<In, Out, kLoad, 1, 2>(gpu, job) || try_tiles<In, Out, 2, 1, 2>(gpu, job) ||
-      try_tiles<In, Out, 1, 1, 2>(gpu, job)) {
-    return;
-  }
-  const int64_t outputs = job.planes() * job.y.outputs() * job.x.outputs() * job.inner;
-  const Grid grid{std::min<int64_t>(outputs, 1 << 20), kThreads,
-                  kThreads * sizeof(Accumulator<Out>)};
-  launch(gpu, grid, resize_wide<In, Out>, job, outputs);
+  const bool launched = try_tiles<In, Out, kLoad, 1, 2>(gpu, job) ||
+                        try_tiles<In, Out, 2, 1, 2>(gpu, job) ||
+                        try_tiles<In, Out, 1, 1, 2>(gpu, job);
+  if (!launched) check(cudaErrorInvalidConfiguration);  // the last fits Separable's limits
 }
 
 }  // namespace

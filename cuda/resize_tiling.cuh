@@ -58,8 +58,9 @@ inline int even_part(int64_t total, int64_t most, int unit) {
 
 }  // namespace tiling
 
-// Nothing if one output's taps overflow shared memory.
-inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape& shape) {
+// Nothing if even the smallest tile overflows shared memory. No side of a tile much exceeds `most`.
+inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape& shape,
+ int most = tiling::kMostColumns) {
   using namespace tiling;
   const int64_t height = job.y.outputs(), width = job.x.outputs();
   const int multiprocessors = cuda::multiprocessors();
@@ -75,7 +76,7 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
     if (channels > slice && channels * narrowest > line_room) channels = slice;
   }
   const int64_t most_columns = std::clamp<int64_t>(output_budget / shape.thread_rows / channels, 1,
-                                                   std::min<int64_t>(width, kMostColumns));
+                                                   std::min<int64_t>(width, most));
   const int columns =
       even_part(width, columns_within(job.x, line_room / channels, static_cast<int>(most_columns)),
                 channels % shape.output_pack == 0 ? 1 : shape.output_pack);
@@ -88,16 +89,17 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
           std::min(kLineBudget / pitch, output_budget / (columns * channels)) / shape.thread_rows,
           1) *
       shape.thread_rows;
-  const int rows = even_part(height, std::min<int64_t>(lines, 256), shape.thread_rows);
+  const int rows = even_part(height, std::min<int64_t>({lines, most, 256}), shape.thread_rows);
   // With sides below 2^24, 127 volumes keep a plane number within an int.
-  const int64_t planes = std::clamp<int64_t>(lines / rows, 1, std::min<int64_t>(job.planes(), 127));
+  const int64_t planes = std::clamp<int64_t>(lines / rows, 1, std::min<int64_t>({job.planes(), most, 127}));
   const int64_t plane_taps = job.z.reach(1), row_taps = job.y.reach(1),
                 column_taps = job.x.reach(1);
   const int64_t shared_bytes =
       (planes * (rows * pitch + plane_taps) + rows * row_taps + columns * column_taps) *
           shape.real_bytes +
       (planes + rows + columns) * int64_t{sizeof(Span)};
-  if (shared_bytes > cuda::kSharedBytesLimit) return std::nullopt;
+  if (shared_bytes > cuda::kSharedBytesLimit)
+    return most > 1 ? choose_tiling(job, shape, most / 2) : std::nullopt;
 
   Tiling tiles{.rows = Divider(rows),
                .columns = columns,

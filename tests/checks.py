@@ -85,5 +85,12 @@ def thread_count(count):
         torch.set_num_threads(before)
 
 
+def events(task):
+    """Return the names that `torch.profiler` shows for a task."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        task()
+    return {event.name for event in profiler.events()}
+
+
 def run_python(*arguments, **options):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)

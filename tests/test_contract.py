@@ -17,6 +17,7 @@ from .checks import (
     assert_near,
     assert_same,
     both_ways,
+    events,
     is_dense,
     thread_count,
 )
@@ -84,6 +85,11 @@ class OurCalls(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+class Forget(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(lambda *_: None)
+
+
 @pytest.mark.kernels
 class TestValues:
     @pytest.mark.parametrize("size", [SMALL, USUAL, (1, 37, 41)], ids=str)
@@ -134,6 +140,17 @@ class TestDerivatives:
             expected = torch.stack([sample.module(*first), sample.module(*others)])
             assert_near(torch.vmap(sample.module, in_dims)(*stacked), expected)
 
+    @pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+    def test_vectorized_jacobian(self, sample, make, strategy):
+        op, inputs = over_floating(sample.module, make(SMALL, torch.float64))
+        jacobian = partial(torch.autograd.functional.jacobian, op, inputs)
+        assert_all_near(jacobian(vectorize=True, strategy=strategy), jacobian())
+
+    def test_an_undefined_upstream_gradient_stays_undefined(self, sample, make):
+        op, inputs = over_floating(sample.module, make())
+        Forget.apply(op(*(x.requires_grad_() for x in inputs))).sum().backward()
+        assert [x.grad for x in inputs] == [None] * len(inputs)
+
     def test_only_needed_inputs_are_saved(self, sample, make):
         for wanted in floating(make()):
             inputs, saved = make(), []
@@ -145,7 +162,7 @@ class TestDerivatives:
                 result = sample.module(*inputs)
             saved = [x for x in saved if x.is_floating_point()]
             kept = storages(saved) & storages(inputs) if sample.builds_lattice else storages(saved)
-            assert kept <= storages(inputs[i] for i in sample.needs[wanted])
+            assert kept == storages(inputs[i] for i in sample.needs[wanted])
             result.sum().backward()
             assert_near(inputs[wanted].grad, expected[1 + floating(inputs).index(wanted)])
 
@@ -187,6 +204,9 @@ class TestTracing:
         self.assert_follows_sizes(
             reloaded(traced, torchscript.save, torchscript.load), sample, make
         )
+
+    def test_fx(self, sample, make):
+        self.assert_follows_sizes(torch.fx.symbolic_trace(sample.module), sample, make)
 
     def test_compile(self, sample, make):
         torch.compiler.reset()
@@ -272,6 +292,11 @@ class TestTensorsAsUsersHaveThem:
 
 
 class TestRepeatable:
+    @pytest.mark.filterwarnings("ignore:.*Profiler")
+    def test_only_the_vendors_samples_reach_the_vendor(self, sample, make):
+        called = events(lambda: both_ways(sample.module, make(LARGE)))
+        assert ("torch_gradops::vendor_route" in called) == sample.vendor
+
     def test_same_bits_on_every_run_and_thread_count(self, sample, make):
         inputs = make(LARGE)
         expected = both_ways(sample.module, inputs)

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 
 import torch_gradops as tg
-from torch_gradops._conv import is_tuned
 
 from . import recorded
 from .checks import (
@@ -19,6 +18,7 @@ from .checks import (
     assert_near,
     assert_same,
     both_ways,
+    events,
     thread_count,
 )
 from .reference import conv as reference
@@ -36,16 +36,27 @@ def _automatic_route():
 
 
 def each_route(channels, filter_shape, strides=1, dilations=1):
-    """Force in turn every route that can take the layer."""
-    steps = (list(reference.pair(values)) for values in (strides, dilations))
-    refuses = {
-        "depthwise": filter_shape[1] != 1,
-        "stem": channels != filter_shape[1] or not is_tuned(list(filter_shape), 1, *steps),
-    }
+    """Force in turn every route that should take the layer. One that cannot raises an error."""
+    compact = max(filter_shape[2:]) <= 11 and max(reference.pair(strides)) <= 4
+    is_stem = channels == filter_shape[1] <= 4 and compact and max(reference.pair(dilations)) == 1
+    takes = {"depthwise": filter_shape[1] == 1, "stem": is_stem}
     for route in ROUTES:
-        if not refuses.get(route):
+        if takes.get(route, True):
             force_route(route)
             yield route
+
+
+def vendor_is_avoided(x, filter_shape, strides, dilations):
+    """Tell whether the router keeps this 16-bit layer from ATen's CPU kernels, whatever its size.
+
+    Without oneDNN's bfloat16 they sum in 16 bits, and oneDNN overruns its buffers on two kinds.
+    """
+    if x.is_cuda or x.dtype.itemsize > 2:
+        return False
+    dilated = dilations[0] > 1 and x.movedim(1, 3).is_contiguous()
+    strided_pointwise = max(filter_shape[2:]) == 1 and max(strides) > 1 and filter_shape[1] < 16
+    has_kernels = x.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dilated or strided_pointwise or not has_kernels
 
 
 def ours(padding="VALID", **attributes):
@@ -117,8 +128,7 @@ def test_random_layers_match_the_reference(seed, device):
     shape = (rng.randint(1, 2), groups * inputs, *(n + rng.randint(0, 12) for n in least))
     dtype = rng.choice(FLOATS)
     tensors = layer(device, shape, (groups * outputs, inputs, *taps), rng.choice(LAYOUTS), dtype)
-    # ATen's fallbacks for the CPU sum in 16 bits, so such layers are never routed to them.
-    skip = ["vendor"] if dtype.itemsize == 2 and device.type == "cpu" else []
+    skip = ["vendor"] if vendor_is_avoided(tensors[0], tensors[1].shape, strides, dilations) else []
     assert_routes_match(tensors, skip, strides=strides, padding=padding, dilations=dilations)
 
 
@@ -129,6 +139,10 @@ SHAPES = {
     "dw9_s2": ((1, 2, 20, 11), (4, 1, 9, 9), 2, 1),
     "dw_combed": ((1, 3, 41, 7), (3, 1, 3, 3), 1, 2),
     "dw_atrous": ((1, 3, 13, 13), (3, 1, 3, 3), 1, 12),
+    "dw_far_taps": ((1, 18, 2, 1500), (18, 1, 1, 3), 1, (1, 400)),
+    "dw_far_strided_taps": ((1, 3, 2, 2500), (6, 1, 2, 4), (1, 2), (1, 555)),
+    "dw_far_rows": ((1, 16, 300, 150), (16, 1, 3, 1), 1, (130, 1)),
+    "far_taps": ((1, 5, 3, 1500), (4, 5, 2, 3), (1, 3), (2, 500)),
     "dw_many_channels": ((1, 300, 3, 4), (300, 1, 3, 3), 1, 1),
     "dw_short_last_chunk": ((1, 4100, 3, 4), (4100, 1, 3, 3), 1, 1),
     **{f"dw_{c}_narrow": ((2, c, 5, 300), (c, 1, 3, 4), (2, 1), (1, 5)) for c in (1, 3, 7, 13)},
@@ -159,6 +173,33 @@ def test_shapes_that_take_paths_of_their_own(name, layout, device):
     tensors = layer(device, shape, filter_shape, layout)
     skip = ["vendor"] if "past" in name else []
     assert_routes_match(tensors, skip, strides=strides, padding="SAME", dilations=dilations)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", [f"dw{k}_s{s}" for k in (3, 5, 7) for s in (1, 2)])
+def test_sliding_depthwise_kernels_in_16_bits(name, dtype, layout, device):
+    shape, filter_shape, strides, _ = SHAPES[name]
+    tensors = layer(device, shape, filter_shape, layout, dtype)
+    assert_routes_match(tensors, ["vendor", "general"], strides=strides, padding="SAME")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_forced_route_is_taken_or_refused(route, device):
+    force_route(route)
+    inputs = layer(device, (1, 1, 9, 9), (2, 1, 3, 3))
+    taken = {name for name in events(lambda: both_ways(tg.conv2d, inputs)) if "_route" in name}
+    assert taken == {f"torch_gradops::{route}_route"}
+    if route in ("depthwise", "stem"):
+        with pytest.raises(ValueError, match=f'"{route}" cannot take'):
+            tg.conv2d(*layer(device, (1, 5, 9, 9), (2, 5, 3, 3)))
+
+
+def test_bfloat16_is_summed_in_float32_with_onednn_off():
+    x, w, _ = layer("cpu", (2, 64, 30, 30), (64, 64, 3, 3), dtype=torch.bfloat16)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        assert "torch_gradops::vendor_route" not in events(lambda: tg.conv2d(x, w))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

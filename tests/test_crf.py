@@ -26,7 +26,7 @@ def noise_image(*shape, device="cpu"):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("labels", [1, 2, 21, 150])
+@pytest.mark.parametrize("labels", [2, 3, 21, 150])
 @pytest.mark.parametrize("iterations", [0, 3])
 def test_dense_crf_defaults(labels, iterations, device):
     logits, image = torch.randn(2, labels, 9, 31).double(), noise_image(2, 3, 9, 31)
@@ -166,10 +166,73 @@ def test_minus_infinity_rules_a_label_out(device):
 
 
 @pytest.mark.kernels
-def test_a_nan_logit_is_not_hidden(device):
-    logits = torch.randn(1, 3, 4, 4, device=device)
-    logits[0, 1, 2, 2] = math.nan
-    assert tg.dense_crf(logits, noise_image(1, 3, 4, 4, device=device))[0, :, 2, 2].isnan().all()
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+@pytest.mark.parametrize("name", ["dense_crf", "CrfRnn"])
+def test_a_bad_logit_spoils_its_own_pixel_alone(name, bad, device):
+    logits, image = torch.randn(2, 3, 6, 7, device=device), noise_image(2, 3, 6, 7, device=device)
+    crf = tg.dense_crf if name == "dense_crf" else tg.nn.CrfRnn(3).to(device)
+    op, upstream = lambda x: crf(x, image), torch.randn_like(logits)
+    logits[1, :, 2, 2], upstream[1, :, 2, 2] = -math.inf, 0
+    expected = both_ways(op, [logits], upstream)
+    for x in (*expected, upstream):
+        x[1, :, 2, 2] = math.nan
+    logits[1, :, 2, 2] = torch.tensor([0, bad, 1])
+    composed, pull_back = torch.func.vjp(op, logits)
+    for results in (both_ways(op, [logits], upstream), [composed, *pull_back(upstream)]):
+        torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("weight", [3, [3], [[3]], [2, 4]], ids=str)
+@pytest.mark.parametrize("batch", [(), (2,)], ids=str)
+def test_one_channel_is_a_sigmoids_logit(weight, batch, device):
+    z, image = (
+        torch.randn(*batch, 1, 8, 9, device=device),
+        noise_image(*batch, 3, 8, 9, device=device),
+    )
+
+    def as_two(z):
+        logits, both = torch.cat([0 * z, z], -3), weight if weight == [2, 4] else 3
+        return tg.dense_crf(logits, image, spatial_weight=both)[..., 1:, :, :]
+
+    results = both_ways(lambda z: tg.dense_crf(z, image, spatial_weight=weight), [z])
+    assert_same(results, both_ways(as_two, [z]))
+    assert_near(tg.dense_crf(z, image, 0), z.sigmoid())
+
+
+def test_the_loss_takes_one_channel_as_a_sigmoids(device):
+    p, image = torch.rand(2, 1, 8, 9, device=device), noise_image(2, 3, 8, 9, device=device)
+    loss, mask = tg.nn.DenseCrfLoss(), torch.rand_like(p) > 0.3
+    assert_near(loss(p, image, mask), loss(torch.cat([1 - p, p], 1), image, mask))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_the_loss_accepts_rounding(dtype, device):
+    image = noise_image(1, 3, 8, 9, device=device)
+    p = F.one_hot(image[:, 0].long() % 2).movedim(3, 1).to(dtype)
+    rounded, loss = p * (1 + torch.finfo(dtype).eps), tg.nn.DenseCrfLoss()
+    assert rounded.max() > 1
+    for given in (rounded, rounded.float()):
+        torch.testing.assert_close(loss(given, image), loss(p, image), rtol=0.02, atol=0)
+    with pytest.raises(ValueError, match=r"from 0 to 1, got values from 0 to 1\.125"):
+        loss(1.125 * p, image)
+
+
+@pytest.mark.parametrize("scale_factor", [1, 0.25])
+def test_the_loss_of_a_nan_is_nan(scale_factor, device):
+    p, image = torch.rand(1, 2, 8, 8, device=device), noise_image(1, 3, 8, 8, device=device)
+    p[0, 0, 0, 0] = math.nan
+    assert tg.nn.DenseCrfLoss(scale_factor=scale_factor)(p, image).isnan()
+
+
+def test_learned_thetas_travel_in_the_state_dict():
+    trained = nn.Sequential(tg.nn.CrfRnn(3, theta_alpha=20, theta_beta=0.05, learn_thetas=True))
+    fresh = nn.Sequential(tg.nn.CrfRnn(3, learn_thetas=True))
+    fresh.load_state_dict(trained.half().state_dict())
+    assert fresh[0].thetas()["theta_alpha"] == [20]
+    assert "theta_alpha=20, theta_beta=0.05, theta_gamma=3, learn_thetas=True" in repr(fresh)
+    logits, image = torch.randn(3, 8, 9), torch.rand(3, 8, 9)
+    assert_same(fresh[0](logits, image), trained[0](logits, image))
 
 
 def test_each_lattice_is_built_once_and_training_keeps_one_tensor_per_iteration(device):

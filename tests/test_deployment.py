@@ -40,10 +40,29 @@ def test_files_stored_by_release_0_1_still_open():
     assert_gives_recorded_results(torch.export.load(STORED / "every_family.pt2").module(), state)
 
 
-def test_operator_schemas_are_the_stored_ones():
-    """Saved models name these. A new operator is added to the file, and no line of it changes."""
-    ours = {str(s) for s in torch._C._jit_get_all_schemas() if s.name.startswith("torch_gradops::")}
-    assert ours == set((STORED / "schemas.txt").read_text().splitlines())
+@pytest.mark.parametrize("name", ["crf", "loss", "layers", "accelerated", "lattice"])
+def test_objects_pickled_by_release_0_1_still_open(name):
+    stored = torch.load(STORED / "pickled_layers.pt", weights_only=False)
+    x, held = stored["x"], stored[name]
+    if name == "lattice":
+        result = tg.lattice_filter(x, held)
+    else:
+        result = held(x, x) if name in ("crf", "loss") else held(x)
+        held.load_state_dict(held.state_dict())
+    assert_near(result, stored["expected"][name])
+
+
+def test_operator_schemas_extend_the_stored_ones():
+    """Saved models name these. An operator may only gain trailing arguments with defaults."""
+    ours = {s.name: s for s in torch._C._jit_get_all_schemas() if "torch_gradops::" in s.name}
+    stored = [*map(torch._C.parse_schema, (STORED / "schemas.txt").read_text().splitlines())]
+    assert ours.keys() == {schema.name for schema in stored}
+    for old in stored:
+        new, count = ours[old.name], len(old.arguments)
+        kept, (_, returns) = str(old).partition(") -> ")[0], str(new).split(" -> ")
+        assert str(new).startswith((f"{kept}) -> ", f"{kept}, "))
+        assert returns == str(old).split(" -> ")[1]
+        assert all(argument.has_default_value() for argument in new.arguments[count:])
 
 
 @pytest.mark.parametrize("form", ["export", "AOTInductor"])

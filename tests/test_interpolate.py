@@ -1,5 +1,6 @@
 """`interpolate`, held to `torch.nn.functional.interpolate`."""
 
+import math
 import random
 from functools import partial
 
@@ -11,7 +12,7 @@ import torch.nn.functional as F
 import torch_gradops as tg
 
 from . import torchscript
-from .checks import assert_near, assert_same, both_ways
+from .checks import LAYOUTS, assert_near, assert_same, both_ways
 
 LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
 FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -38,8 +39,10 @@ def random_options(rng, axes):
 
 def true_adjoint(op, x, upstream):
     """Transpose PyTorch's forward. Its own backward is not always that."""
-    basis = torch.eye(x[0, 0].numel(), dtype=x.dtype).view(-1, 1, *x.shape[2:])
-    return (upstream.flatten(2) @ op(basis).flatten(1).T).view(x.shape)
+    basis = torch.eye(x[0, 0].numel()).to(x).view(-1, 1, *x.shape[2:])
+    if x.movedim(1, -1).is_contiguous():  # the layout and the channels choose PyTorch's kernel
+        basis = LAYOUTS["channels_last"](basis.expand(-1, min(x.shape[1], 4), *x.shape[2:]))
+    return (upstream.flatten(2) @ op(basis)[:, 0].flatten(1).T).view(x.shape)
 
 
 @pytest.mark.kernels
@@ -56,12 +59,8 @@ def test_random_calls_agree_with_pytorch(seed, device):
     if axes > 1 and rng.random() < 0.5:
         x = x.contiguous(memory_format=FORMATS[x.dim()])
     options = random_options(rng, axes)
-    dtype = (
-        torch.float32
-        if "nearest" in options["mode"]
-        else rng.choice([torch.float32, torch.float64])
-    )
-    stock, x = partial(F.interpolate, **options), x.to(dtype)
+    dtype = rng.choice([torch.float32, torch.float64])
+    stock, x = partial(F.interpolate, **options), x.to(device, dtype)
     expected = stock(x)
     upstream = torch.randn_like(expected)
     result, grad = both_ways(
@@ -74,6 +73,7 @@ def test_random_calls_agree_with_pytorch(seed, device):
 
 
 def pytorchs_samples():
+    pytest.importorskip("expecttest")  # which PyTorch's samples import
     from torch.testing._internal.common_methods_invocations import op_db
 
     for info in op_db:
@@ -89,9 +89,10 @@ def test_pytorchs_own_samples(device):
             lambda x, op=op, s=sample: op(x, *s.args, **s.kwargs)
             for op in (tg.interpolate, F.interpolate)
         )
-        result, grad = both_ways(ours, [sample.input.to(device)], stock(sample.input).to(device))
-        assert_near(result, stock(sample.input))
-        assert_near(grad, true_adjoint(stock, sample.input, stock(sample.input)))
+        x = sample.input.to(device)
+        result, grad = both_ways(ours, [x], stock(x))
+        assert_near(result, stock(x))
+        assert_near(grad, true_adjoint(stock, x, stock(x)))
 
 
 def outcome(op, x, options):
@@ -170,14 +171,65 @@ def test_same_result_types(dtype, mode, autocast, device):
     )
 
 
-def test_the_rule_where_pytorch_disagrees_with_itself(device):
-    """Nearest ignores a factor that leaves a side as it is, and bicubic does not."""
-    x = torch.randn(1, 1, 99, 9, device=device)
-    assert_same(tg.interpolate(x, scale_factor=1.01), x)
-    cubic = partial(tg.interpolate, scale_factor=1.1, mode="bicubic")
-    x = x[..., :9, :].double().requires_grad_()
-    assert_near(cubic(x), F.interpolate(x.cpu(), scale_factor=1.1, mode="bicubic"))
-    assert torch.autograd.gradcheck(cubic, x)
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options", "pixel", "source"),
+    [
+        ((99, 99), torch.float32, {"scale_factor": 1.01}, 4, 3),
+        ((70, 70), torch.float32, {"scale_factor": 2.01}, 4, 1),
+        ((5,), torch.float32, {"scale_factor": 2.1}, 4, 1),
+        ((62, 62), torch.float64, {"size": 224}, 112, 31),
+    ],
+    ids=str,
+)
+def test_pixels_on_which_pytorchs_cpu_kernels_disagree(shape, dtype, options, pixel, source):
+    columns = torch.arange(shape[-1], dtype=dtype).expand(1, 1, *shape).contiguous()
+    assert tg.interpolate(columns, **options).flatten()[pixel] == source
+
+
+def disputed_call(rng, device):
+    """Draw an image of numbered pixels, and a nearest resize that is apt to round at an edge."""
+    axes = rng.choice([1, 2, 2, 3])
+    sides = [rng.randint(2, 5) for _ in range(axes)]
+    sides[rng.randrange(axes)] = long = rng.choice([32, 62, 70, 99, rng.randint(2, 200)])
+    options = {"mode": rng.choice(["nearest", "nearest-exact"])}
+    if rng.random() < 0.5:
+        count = rng.choice([224, 656, 2 * rng.randint(1, 300)])
+        options["size"] = [count if side == long else 3 for side in sides]
+    else:
+        options["scale_factor"] = rng.choice([1.003, 1.01, 1.1, 2.003, 2.01, 2.1, 0.7])
+    shape = (2, rng.choice([1, 3, 4]), *sides)
+    x = torch.arange(math.prod(shape), device=device).view(shape)
+    layout = rng.choice([LAYOUTS["channels_last"], LAYOUTS["channels_last"], torch.clone])
+    x = layout(x.to(rng.choice([torch.float32, torch.float64])))
+    return x if rng.random() < 0.8 else x[:, :, 1:], options
+
+
+@pytest.mark.kernels
+@pytest.mark.seeds(30)
+def test_nearest_picks_pytorchs_pixels_and_gives_them_the_gradient(seed, device):
+    rng = random.Random(seed)
+    for _ in range(10):
+        x, options = disputed_call(rng, device)
+        if 1 in x.shape[2:] and options.get("scale_factor") == 0.7:
+            continue  # nothing would be left
+        expected = F.interpolate(x, **options)
+        upstream = torch.randint(9, expected.shape).to(expected)
+        result, grad = both_ways(partial(tg.interpolate, **options), [x], upstream)
+        assert_same(result, expected)
+        totals = x.new_zeros(int(x.max()) + 1)
+        totals.index_add_(0, expected.flatten().long(), upstream.flatten())
+        assert_same(grad, totals[x.long()])
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("factors", [(1.1, 1.1), (1.1, 2.0)], ids=str)
+@pytest.mark.parametrize("antialias", [False, True])
+def test_a_factor_that_leaves_a_side_as_it_is(mode, factors, antialias, device):
+    x = torch.randn(1, 1, 9, 9, dtype=torch.float64, device=device, requires_grad=True)
+    options = {"scale_factor": factors, "mode": mode, "antialias": antialias}
+    assert_near(tg.interpolate(x, **options), F.interpolate(x, **options))
+    assert torch.autograd.gradcheck(partial(tg.interpolate, **options), x)
 
 
 def test_every_form_of_size_scripts():

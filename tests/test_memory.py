@@ -43,6 +43,8 @@ def only_spare(spare, device):
 
 def run_out_of_memory(device):
     """Give each op more and more room, so that it fails at one allocation after another."""
+    # This process has no fixtures, and the bits are compared.
+    torch.backends.cudnn.deterministic = True
     for sample in SAMPLES:
         module = sample.module.to(device)
         inputs = [x.to(device) for x in sample.make(2, 200, 200)]

@@ -173,6 +173,45 @@ def test_infinity_reaches_only_the_outputs_that_read_it(device):
     assert tg.resize_bilinear(x, (20, 6))[0, 0, 7].tolist() == [1, *[math.inf] * 3, 3, 3]
 
 
+def test_a_white_image_stays_white(device):
+    white = torch.full((1, 3, 32, 32), 255, dtype=torch.uint8, device=device)
+    assert (tg.resize(white, (224, 224)).to(torch.uint8) == 255).all()
+
+
+@pytest.mark.seeds(100)
+def test_bilinear_keeps_a_flat_image_exactly_flat(seed, device):
+    rng = random.Random(seed)
+    channels = rng.choice([1, 2, 3, 7, 16, 21, 40, 70])
+    most = rng.choice([(40, 40), (3, 600), (300, 5)] if channels < 40 else [(12, 30)])
+    sides, size = ([log_uniform(rng, limit) for limit in most] for _ in range(2))
+    levels = torch.randn(rng.choice([1, 20]), 1, 1, channels).to(device, rng.choice(FLOATS))
+    levels[0, ..., 0] = rng.choice([255, math.inf, -math.inf, torch.finfo(levels.dtype).max])
+    x = levels.expand(-1, *sides, -1).contiguous()
+    result = tg.resize_bilinear(x, size, **rng.choice(RULES), data_format="NHWC")
+    assert_same(result, levels.expand_as(result))
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos3", "lanczos5"])
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize(
+    "shape", [(1, 5, 5, 1), (1, 40, 40, 1), (1, 5, 5, 20), (1, 5, 5, 70)], ids=str
+)
+def test_a_zero_weight_reads_nothing(method, antialias, shape, device):
+    x = torch.ones(shape, device=device)
+    x[:, 2, 2] = math.inf
+    op = partial(tg.resize, size=shape[1:3], method=method, antialias=antialias, data_format="NHWC")
+    assert_same(both_ways(op, [x], x), [x, x])
+
+
+@pytest.mark.parametrize("ratio", [3, 33])
+@pytest.mark.parametrize("channels", [1, 40])
+def test_a_zero_weight_amid_the_taps_reads_nothing(ratio, channels, device):
+    x = torch.ones(1, 1, 5 * ratio, channels, device=device)
+    x[:, :, 5 * ratio // 2] = math.inf  # the centre of one target, and a zero of its neighbours
+    result = tg.resize(x, (1, 5), "bicubic", True, "NHWC")
+    assert_near(result, x[:, :, ratio // 2 :: ratio])
+
+
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("flags", RULES, ids=str)
 @pytest.mark.parametrize("size", [(20, 24), (40, 72), (7, 9), (31, 5)])

@@ -1,6 +1,7 @@
 """Direct calls of every operator, with one argument spoiled at random.
 
-Each must give a repeatable result or an exception that names its cause.
+Each must give a repeatable result, or an exception that names the op, an argument, the rule and what
+was received.
 """
 
 import math
@@ -24,6 +25,26 @@ SCHEMAS = {
     if schema.name.startswith("torch_gradops::")
 }
 NOT_ON_TENSORS = {"build_info", "_force_conv_route"}
+# An operator that serves public functions speaks in their names, and their arguments'.
+FILTERS = "high_dim_filter bilateral_filter dense_crf CrfRnn DenseCrfLoss"
+SERVES = {
+    "_interpolate": "interpolate",
+    "interpolate_grad": "interpolate",
+    "_lattice_graph": f"build_lattice {FILTERS}",
+    "image_lattice": FILTERS,
+    "crf_rnn": "CrfRnn",
+    "dense_crf_loss_inputs": "DenseCrfLoss interpolate",
+    "max_pool2d_with_indices": "max_pool2d",
+    **dict.fromkeys(["_lattice_weights", "_lattice_weights_jacobian"], "build_lattice"),
+    **dict.fromkeys(["_mean_field", "_mean_field_grad", "_mean_field_train"], "mean_field"),
+    **dict.fromkeys(
+        ["_lattice_apply", "_lattice_correlate", "dense_crf_loss", "image_filter"], "lattice_filter"
+    ),
+}
+PUBLIC_ARGUMENTS = (
+    r"lattice|values|input|rgb|guide|logits|probabilities|theta_\w+|size|grad"
+    "|the result|the window|the padded|a mix|a parameter|a derivative"
+)
 # Each is small, or too large for any memory.
 INTEGERS = [0, 1, 2, 3, 5, 64, -1, -7, 2**40, -(2**40), 2**62 - 1, 2**63 - 1]
 FLOATS = [0.0, -1.0, 0.3, 2.0, 1e-30, 1e30, 1e300, math.inf, math.nan]
@@ -119,6 +140,24 @@ def described(value):
     return [described(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+def names_its_cause(name, message, arguments):
+    if "meta" in message and " on meta" in str(described(arguments)):
+        return True  # PyTorch's own refusal of a tensor without data
+    ops = "|".join([name, *SERVES.get(name, "").split()])
+    subjects = "|".join([*(x.name for x in SCHEMAS[name].arguments), PUBLIC_ARGUMENTS])
+    subject, rule = rf"(?=.*\b({subjects})\b.*, got )", r".*\b(must|may|needs|give)\b"
+    return re.match(rf"({ops}): {subject}{rule}", message)
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["resize: something failed", "aten: size must be positive, got 0", "resize: it must fit, got 0"],
+)
+def test_a_vague_message_would_be_caught(message):
+    assert names_its_cause("resize", "resize: size must be positive, got 0", [])
+    assert not names_its_cause("resize", message, [])
+
+
 @pytest.mark.kernels
 @pytest.mark.seeds(2)
 @pytest.mark.filterwarnings("error:Casting complex")
@@ -137,4 +176,4 @@ def test_a_spoiled_call_works_or_names_its_cause(name, seed, device):
         if message is None:
             assert_same(op(*arguments), result)
         elif name != "_require_range":  # whose message is an argument
-            assert re.search(r"^\w+: \w|\bmeta\b", message), f"{message} {described(arguments)}"
+            assert names_its_cause(name, message, arguments), f"{message} {described(arguments)}"

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
-from . import _conv_vmap
-from ._recording import exporting_onnx, record, recording
+from . import _conv_flops as _conv_flops
+from . import _conv_vmap, _onnx
+from ._recording import recorded
 from ._sizes import Ints, as_ints
 
 _conv_vmap.register()
 
 
+@recorded(_onnx.windows.conv2d)
 def conv2d(
     input: Tensor,
     filter: Tensor,
@@ -39,11 +41,10 @@ def conv2d(
     """
     steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and exporting_onnx():
-        return record(conv2d, input, filter, bias, *steps, *rest)
     return torch.ops.torch_gradops.conv2d(input, filter, bias, *steps, *rest)
 
 
+@recorded(_onnx.windows.conv2d_backprop_input)
 def conv2d_backprop_input(
     input_sizes: Ints,
     filter: Tensor,
@@ -62,13 +63,12 @@ def conv2d_backprop_input(
     """
     steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and recording():
-        return record(conv2d_backprop_input, input_sizes, filter, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_input(
         out_backprop, filter, None, as_ints(input_sizes), *steps, *rest
     )
 
 
+@recorded(_onnx.lacks("conv2d_backprop_filter"))
 def conv2d_backprop_filter(
     input: Tensor,
     filter_sizes: Ints,
@@ -84,13 +84,12 @@ def conv2d_backprop_filter(
     """Return the gradient of `conv2d`'s filter, whose shape is `filter_sizes`."""
     steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and recording():
-        return record(conv2d_backprop_filter, input, filter_sizes, out_backprop, *steps, *rest)
     return torch.ops.torch_gradops.conv2d_backprop_filter(
         input, out_backprop, as_ints(filter_sizes), *steps, *rest
     )
 
 
+@recorded(_onnx.windows.depthwise_conv2d)
 def depthwise_conv2d(
     input: Tensor,
     filter: Tensor,
@@ -107,11 +106,10 @@ def depthwise_conv2d(
     comes from input channel `c`. The other arguments are those of `conv2d`.
     """
     steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
-    if not torch.jit.is_scripting() and exporting_onnx():
-        return record(depthwise_conv2d, input, filter, bias, *steps, data_format)
     return torch.ops.torch_gradops.depthwise_conv2d(input, filter, bias, *steps, data_format)
 
 
+@recorded(_onnx.windows.conv2d_transpose)
 def conv2d_transpose(
     input: Tensor,
     filter: Tensor,
@@ -133,16 +131,8 @@ def conv2d_transpose(
     """
     steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
     rest = (data_format, filter_format, use_cudnn_on_gpu)
-    if not torch.jit.is_scripting() and recording():
-        return record(conv2d_transpose, input, filter, bias, output_size, *steps, *rest)
     size = None if output_size is None else as_ints(output_size)
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)
-
-
-def same_padding(side: int, span: int, stride: int) -> list[int]:
-    """Return SAME's amounts before and after an axis, for padding done outside the operators."""
-    total = max(span - 1 - (side - 1) % stride, 0)
-    return [total // 2, total - total // 2]
 
 
 def is_tuned(filter_shape: list[int], groups: int, stride: list[int], dilation: list[int]) -> bool:

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _onnx
 from ._lattice import image_lattice
 from ._library import ops
+from ._recording import recorded
 from ._thetas import Theta
 from ._vmap import folded, unfolded
 
@@ -25,14 +27,25 @@ def _labels_rule(info: Any, in_dims: Any, labels: Tensor, *rest: Any) -> tuple[T
     return unfolded(info, ops.logits_from_labels(folded(info, labels, in_dims[0]), *rest)), 0
 
 
+@torch.jit.unused
+def _from_sequence(weight: Any, logits: Tensor) -> Tensor:
+    """Convert an array, or nested lists whose tensors keep their gradients."""
+    if isinstance(weight, list | tuple) and not all(isinstance(x, int | float) for x in weight):
+        return torch.stack([_from_sequence(item, logits) for item in weight])
+    if isinstance(weight, Tensor):
+        return weight.to(logits.device, torch.float64)
+    return torch.tensor(weight, dtype=torch.float64, device=logits.device)
+
+
 def _as_tensor(weight: LabelWeight, logits: Tensor) -> Tensor:
     if isinstance(weight, Tensor):
         return weight
     if isinstance(weight, (int, float)):
         return logits.new_full((), weight, dtype=torch.float64)
-    return torch.tensor(weight, dtype=torch.float64)  # a list or an array
+    return _from_sequence(weight, logits)
 
 
+@recorded(_onnx.lacks("dense_crf"))
 def dense_crf(
     logits: Tensor,
     image: Tensor,
@@ -47,6 +60,7 @@ def dense_crf(
 
     Args:
         logits: [C, H, W], [N, C, H, W] or [N, C, D, H, W]. Minus infinity rules a label out.
+            One channel is a sigmoid's logit, and gives the probability of the foreground.
         image: Of the same size, with any channels.
         num_iterations: Mean-field steps.
         theta_alpha: How far alike pixels attract, in pixels: a number, or one per axis.
@@ -67,6 +81,7 @@ def dense_crf(
     )
 
 
+@recorded(_onnx.lacks("logits_from_labels"))
 def logits_from_labels(
     labels: Tensor, num_classes: int, confidence: float, ignore_index: int | None = None
 ) -> Tensor:

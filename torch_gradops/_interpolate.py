@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from . import _onnx
 from ._library import ops
-from ._recording import record, recording
-from ._sizes import Floats, Ints, as_floats, as_ints
+from ._recording import recorded
+from ._sizes import Floats, Ints, as_floats, as_ints, is_computed, scaled_sides
 from ._vmap import fold_into_batch
 
 fold_into_batch(ops._interpolate.default)
@@ -41,6 +42,7 @@ def _has_kernel(input: Tensor, mode: str) -> bool:
     )
 
 
+@recorded(_onnx.interpolate.interpolate)
 def interpolate(
     input: Tensor,
     size: Ints | None = None,
@@ -55,10 +57,18 @@ def interpolate(
     Blending uint8 images, other integer types and modes that PyTorch adds are passed on to it.
     """
     axes = input.dim() - 2
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript must not see the second test)
+        if size is None and scale_factor is not None and is_computed(scale_factor):
+            if recompute_scale_factor or mode == "area":
+                sides = scaled_sides(input, scale_factor)
+                return interpolate(input, sides, None, mode, align_corners, None, antialias)
+            if torch.jit.is_tracing():
+                raise ValueError(
+                    "interpolate: a trace can follow a computed scale_factor only with "
+                    f"recompute_scale_factor=True, got {recompute_scale_factor}"
+                )
     factors = None if scale_factor is None else as_floats(scale_factor, axes)
     options = (mode, align_corners, recompute_scale_factor, antialias)
-    if not torch.jit.is_scripting() and recording():
-        return record(interpolate, input, size, factors, *options)
     if _has_kernel(input, mode):
         return torch.ops.torch_gradops.interpolate(input, _sides(size, axes), factors, *options)
     return F.interpolate(input, _sides(size, axes), factors, *options)

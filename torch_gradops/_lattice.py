@@ -1,12 +1,13 @@
 """Gaussian filtering in any number of dimensions, on a permutohedral lattice."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from . import _lattice_rules as _lattice_rules
-from ._recording import exporting_onnx
+from . import _onnx
+from ._recording import recorded
 from ._thetas import Theta, split
 
 
@@ -19,23 +20,38 @@ class Lattice(NamedTuple):
     order: Tensor  # the places in `vertices`, sorted by vertex
     starts: Tensor  # [M + 1]: where each vertex begins in `order`
 
+    def to(self, *args: Any, **kwargs: Any) -> "Lattice":
+        """Move the lattice to a device, or give its weights another type.
 
-def refuse_onnx(op: str) -> None:
-    if not torch.jit.is_scripting() and exporting_onnx():
-        raise NotImplementedError(f"{op}: ONNX has no operator for a permutohedral lattice")
+        Args:
+            args, kwargs: Those of `Tensor.to`. The indices keep their type.
+
+        Returns:
+            A lattice whose weights still carry the gradient.
+
+        Example:
+            >>> tg.build_lattice(torch.rand(1, 2, 50)).to("cpu", torch.float64).weights.dtype
+            torch.float64
+        """
+        weights = self.weights.to(*args, **kwargs)
+        return Lattice(weights, *(indices.to(weights.device) for indices in self[1:]))
 
 
+torch.serialization.add_safe_globals([Lattice])
+
+
+@recorded(_onnx.lacks("build_lattice"))
 def build_lattice(features: Tensor) -> Lattice:
     """Build the lattice for features of shape [N, D, *points], measured in bandwidths.
 
     D is from 1 to 32, and the features are finite and at most 2^20 in magnitude. Gradients reach
     them through the lattice's weights.
     """
-    refuse_onnx("build_lattice")
     weights, vertices, neighbors, order, starts = torch.ops.torch_gradops.build_lattice(features)
     return Lattice(weights, vertices, neighbors, order, starts)
 
 
+@recorded(_onnx.lacks("lattice_filter"))
 def lattice_filter(
     values: Tensor, lattice: Lattice, normalize: str = "none", transpose: bool = False
 ) -> Tensor:
@@ -54,7 +70,6 @@ def lattice_filter(
 def image_lattice(
     op: str, values: Tensor, image: Tensor, bilateral: bool, position: Theta, color: Theta | None
 ) -> list[Tensor]:
-    refuse_onnx(op)
     position_numbers, position_factor = split(position)
     color_numbers, color_factor = split(color)
     return torch.ops.torch_gradops.image_lattice(
@@ -62,6 +77,7 @@ def image_lattice(
     )
 
 
+@recorded(_onnx.lacks("high_dim_filter"))
 def high_dim_filter(
     input: Tensor,
     rgb: Tensor,
@@ -91,6 +107,7 @@ def high_dim_filter(
     return torch.ops.torch_gradops.image_filter(input, lattice, "none", backwards)
 
 
+@recorded(_onnx.lacks("bilateral_filter"))
 def bilateral_filter(input: Tensor, guide: Tensor, theta_alpha: Theta, theta_beta: Theta) -> Tensor:
     """Average each pixel with those that are near it and alike in `guide`.
 

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _onnx
 from ._library import ops
-from ._recording import exporting_onnx, record
+from ._recording import recorded
 from ._sizes import Ints, as_ints
 from ._vmap import fold_into_batch, folded, unfolded
 
@@ -22,6 +23,7 @@ fold_into_batch(ops.max_pool2d_grad.default)
 torch.library.register_vmap(ops.max_pool2d_with_indices.default, _max_pool_rule)
 
 
+@recorded(_onnx.windows.max_pool2d)
 def max_pool2d(
     input: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NCHW"
 ) -> Tensor:
@@ -34,13 +36,12 @@ def max_pool2d(
         padding: "SAME" or "VALID" in any letter case, as for `conv2d`.
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
-    if not torch.jit.is_scripting() and exporting_onnx():
-        return record(max_pool2d, input, ksize, strides, padding, data_format)
     return torch.ops.torch_gradops.max_pool2d(
         input, as_ints(ksize), as_ints(strides), padding, data_format
     )
 
 
+@recorded(_onnx.windows.avg_pool2d)
 def avg_pool2d(
     input: Tensor, ksize: Ints, strides: Ints, padding: str, data_format: str = "NCHW"
 ) -> Tensor:
@@ -48,8 +49,6 @@ def avg_pool2d(
 
     The arguments are those of `max_pool2d`.
     """
-    if not torch.jit.is_scripting() and exporting_onnx():
-        return record(avg_pool2d, input, ksize, strides, padding, data_format)
     return torch.ops.torch_gradops.avg_pool2d(
         input, as_ints(ksize), as_ints(strides), padding, data_format
     )

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from . import _onnx
 from ._library import ops
-from ._recording import record, recording
+from ._recording import recorded
 from ._sizes import Size, as_ints
 from ._vmap import fold_into_batch
 
@@ -13,6 +14,7 @@ for _name in ("resize_nearest_neighbor", "resize_bilinear", "resize"):
     fold_into_batch(getattr(ops, f"{_name}_grad").default)
 
 
+@recorded(_onnx.resize.resize_nearest_neighbor)
 def resize_nearest_neighbor(
     input: Tensor,
     size: Size,
@@ -24,15 +26,12 @@ def resize_nearest_neighbor(
 
     The flags and `data_format` are those of `resize_bilinear`.
     """
-    if not torch.jit.is_scripting() and recording():
-        return record(
-            resize_nearest_neighbor, input, size, align_corners, half_pixel_centers, data_format
-        )
     return torch.ops.torch_gradops.resize_nearest_neighbor(
         input, as_ints(size), align_corners, half_pixel_centers, data_format
     )
 
 
+@recorded(_onnx.resize.resize_bilinear)
 def resize_bilinear(
     input: Tensor,
     size: Size,
@@ -52,13 +51,12 @@ def resize_bilinear(
         half_pixel_centers: Line up the images' edges, as TensorFlow 2 and PyTorch do.
         data_format: The order of the axes, "NCHW" or "NHWC". The memory format is kept.
     """
-    if not torch.jit.is_scripting() and recording():
-        return record(resize_bilinear, input, size, align_corners, half_pixel_centers, data_format)
     return torch.ops.torch_gradops.resize_bilinear(
         input, as_ints(size), align_corners, half_pixel_centers, data_format
     )
 
 
+@recorded(_onnx.lacks("resize_nearest_neighbor_grad"))
 def resize_nearest_neighbor_grad(
     grad: Tensor,
     input_size: Size,
@@ -67,20 +65,12 @@ def resize_nearest_neighbor_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_nearest_neighbor`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and recording():
-        return record(
-            resize_nearest_neighbor_grad,
-            grad,
-            input_size,
-            align_corners,
-            half_pixel_centers,
-            data_format,
-        )
     return torch.ops.torch_gradops.resize_nearest_neighbor_grad(
         grad, as_ints(input_size), align_corners, half_pixel_centers, data_format
     )
 
 
+@recorded(_onnx.lacks("resize_bilinear_grad"))
 def resize_bilinear_grad(
     grad: Tensor,
     input_size: Size,
@@ -89,15 +79,12 @@ def resize_bilinear_grad(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Return the gradient of `resize_bilinear`'s input, given that of its result."""
-    if not torch.jit.is_scripting() and recording():
-        return record(
-            resize_bilinear_grad, grad, input_size, align_corners, half_pixel_centers, data_format
-        )
     return torch.ops.torch_gradops.resize_bilinear_grad(
         grad, as_ints(input_size), align_corners, half_pixel_centers, data_format
     )
 
 
+@recorded(_onnx.resize.resize)
 def resize(
     input: Tensor,
     size: Size,
@@ -112,6 +99,4 @@ def resize(
             "mitchellcubic". All but the first give float32 for integer input.
         antialias: Widen the filter when shrinking. It does nothing for "nearest" and "area".
     """
-    if not torch.jit.is_scripting() and recording():
-        return record(resize, input, size, method, antialias, data_format)
     return torch.ops.torch_gradops.resize(input, as_ints(size), method, antialias, data_format)

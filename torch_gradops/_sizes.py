@@ -65,6 +65,31 @@ def as_floats(values: Floats, count: int = 1) -> list[float]:
     return numbers
 
 
+def same_padding(side: int, span: int, stride: int) -> list[int]:
+    """Return SAME's amounts before and after an axis, for padding done outside the operators."""
+    total = span - 1 - (side - 1) % stride
+    # A trace would freeze the comparison.
+    total = (total + abs(total)) // 2 if torch.jit.is_tracing() else max(total, 0)
+    return [total // 2, total - total // 2]
+
+
+def is_computed(factors: Any) -> bool:
+    """Tell whether scale factors may come from sizes that a tracer or a compiler follows."""
+    return torch.compiler.is_compiling() or any(isinstance(x, Tensor) for x in _listed(factors, 1))
+
+
+def scaled_sides(image: Tensor, factors: Any) -> list[Any]:
+    """Return the sides that `F.interpolate` makes of scale factors, without freezing either."""
+    sides, factors = image.shape[2:], _listed(factors, image.dim() - 2)
+    if len(factors) != len(sides):
+        raise ValueError(
+            "interpolate: scale_factor must have one entry for each side of input "
+            f"{list(image.shape)}, got {factors}"
+        )
+    products = (side * factor for side, factor in zip(sides, factors, strict=True))
+    return [x.long() if isinstance(x, Tensor) else torch.sym_int(x) for x in products]
+
+
 def _listed(values: Any, count: int) -> list[Any]:
     if isinstance(values, tuple):
         return list(values)

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _onnx
 from ._library import ops
-from ._recording import record, recording
+from ._recording import recorded, recording
 from ._sizes import as_ints
 
 Vector = list[int] | Tensor
@@ -36,6 +37,7 @@ def _strides(strides: Vector | None, count: int) -> list[int]:
     return [1] * count if strides is None else as_ints(strides)
 
 
+@recorded(_onnx.slices.strided_slice)
 def strided_slice(
     input: Tensor,
     begin: Vector,
@@ -62,14 +64,13 @@ def strided_slice(
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     if not torch.jit.is_scripting():
         _check_tensors("strided_slice", ("begin", "end", "strides"), (begin, end, strides))
-        if recording():
-            return record(strided_slice, input, begin, end, strides, *masks)
     starts = as_ints(begin)
     return torch.ops.torch_gradops.strided_slice(
         input, starts, as_ints(end), _strides(strides, len(starts)), *masks
     )
 
 
+@recorded(_onnx.lacks("strided_slice_grad"))
 def strided_slice_grad(
     shape: Vector,
     begin: Vector,
@@ -88,8 +89,6 @@ def strided_slice_grad(
         _check_tensors(
             "strided_slice_grad", ("shape", "begin", "end", "strides"), (shape, begin, end, strides)
         )
-        if recording():
-            return record(strided_slice_grad, shape, begin, end, strides, dy, *masks)
     starts = as_ints(begin)
     return torch.ops.torch_gradops.strided_slice_grad(
         dy, as_ints(shape), starts, as_ints(end), _strides(strides, len(starts)), *masks
@@ -104,7 +103,7 @@ def _integer(value: Any) -> Any:
             if torch.compiler.is_compiling() or -_FAR < value < _FAR
             else max(-_FAR, min(value, _FAR))
         )
-    if isinstance(value, torch.SymInt):
+    if isinstance(value, torch.SymInt | torch.fx.Proxy):
         return value
     if isinstance(value, Tensor):
         if value.dim() == 0 and not (value.is_floating_point() or value.dtype == torch.bool):

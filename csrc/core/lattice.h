@@ -126,6 +126,12 @@ struct Term {
 struct Terms {
   int count;
   Term of[2];
+
+  int corners() const {
+    int total = 0;
+    for (int i = 0; i < count; ++i) total += of[i].graph.corners;
+    return total;
+  }
 };
 
 // rows[vertex] = the sum over its entries of weight * values[point], in a fixed order.

@@ -1,4 +1,4 @@
-// Max pooling's jobs, for the CPU. CUDA calls ATen, and the CPU's average is a separable resize.
+// Max pooling's jobs, for the CPU. CUDA calls ATen, and the average is a separable resize.
 #pragma once
 
 #include "core/conv.h"

@@ -10,6 +10,10 @@ namespace torch_gradops::resizing {
 
 // Applies a band along each axis. Serves every filter, and every gradient.
 struct Separable {
+  // Of one output along one axis, and along the depth and height together, which form one sum.
+  // Float32 sums this long stay within 1e-5. Longer bands are a LongBand's job.
+  static constexpr int kMostTaps = 64, kMostVolumeTaps = 256;
+
   const void* input;
   void* output;
   Dtype dtype;  // of both, except that uint8 input gives float32 output

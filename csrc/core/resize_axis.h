@@ -33,6 +33,8 @@ struct Axis {
   double precise_scale = 0;        // if positive, coordinates are float64 and use this
   const double* totals = nullptr;  // of each target's weights, for a normalised filter
 
+  bool fused = false;              // kNearest: rounds a fused `position`, as some of ATen's kernels do
+
   int window = 0, before = 0;  // for kWindow, whose scale is its stride: pixels, and padding
 
   // TensorFlow's scale.
@@ -42,11 +44,23 @@ struct Axis {
     return {sources, targets, filter, coordinates, false, scale};
   }
 
+  // The mean under a sliding window, which starts `before` pixels ahead of the first source.
+  static Axis windows(int sources, int targets, int window, int stride, int before) {
+    return {.sources = sources,
+            .targets = targets,
+            .filter = Filter::kWindow,
+            .scale = static_cast<float>(stride),
+            .window = window,
+            .before = before};
+  }
+
   GRADOPS_HOST_DEVICE int nearest(int target) const {
-    const float position = (static_cast<float>(target) + offset<float>()) * scale;
-    const int below = static_cast<int>(position);
+    float at = (static_cast<float>(target) + offset<float>()) * scale;
+    if (fused) at = position(target, scale) + offset<float>();
+    if (precise_scale > 0) at = static_cast<float>((target + offset<double>()) * precise_scale);
+    const int below = static_cast<int>(at);
     const float rounds_up_from = coordinates == Coordinates::kAlignCorners ? 0.5f : 1;
-    return std::min(below + (position - static_cast<float>(below) >= rounds_up_from), sources - 1);
+    return std::min(below + (at - static_cast<float>(below) >= rounds_up_from), sources - 1);
   }
 
   // The sources that a target reads. Neither end of the span ever moves back as targets advance.

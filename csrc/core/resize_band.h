@@ -15,9 +15,16 @@ struct Band {
   GRADOPS_HOST_DEVICE int inputs() const { return transposed ? axis.targets : axis.sources; }
   GRADOPS_HOST_DEVICE int outputs() const { return transposed ? axis.sources : axis.targets; }
 
+  // Whether outputs lie between two inputs. Two equal inputs must then give just their value, which
+  // a sum of rounded products can miss.
+  GRADOPS_HOST_DEVICE bool interpolates() const {
+    return axis.filter == Filter::kLinear && !transposed;
+  }
+
   // May be empty. Neither end ever moves back as outputs advance.
   GRADOPS_HOST_DEVICE Span span(int output) const {
     if (!transposed) return axis.taps(output);
+    if (axis.filter == Filter::kWindow) return windows_over(output);
     const auto centre = static_cast<float>(output);
     const int first =
         first_target(centre - axis.radius(), [=](Span taps) { return taps.end() > output; });
@@ -34,13 +41,23 @@ struct Band {
   // No `count` consecutive outputs read more inputs than this.
   int reach(int count) const {
     // A coordinate takes at most four float32 roundings, and both ends of the run have one.
-    const double support = 2 * axis.radius() + std::ldexp(axis.sources + 2.0 * axis.radius(), -21);
+    const double rounding = (axis.sources + 2.0 * axis.radius()) * 0x1p-21;
+    // A window's ends are whole pixels, and exact.
+    const double support =
+        axis.filter == Filter::kWindow ? axis.window - 1 : 2 * axis.radius() + rounding;
     const double length =
         transposed ? (count - 1 + support) / axis.scale : (count - 1.0) * axis.scale + support;
     return static_cast<int>(std::min<double>(std::floor(length) + 1, inputs()));
   }
 
  private:
+  GRADOPS_HOST_DEVICE Span windows_over(int source) const {
+    const int stride = static_cast<int>(axis.scale), padded = source + axis.before;
+    const int end = std::min(padded / stride + 1, axis.targets);
+    const int first = padded < axis.window ? 0 : std::min((padded - axis.window) / stride + 1, end);
+    return {first, end - first};
+  }
+
   // The forward map has the last word, so the transpose is exact whatever the rounding.
   template <typename Predicate>
   GRADOPS_HOST_DEVICE int first_target(float guess, Predicate holds) const {

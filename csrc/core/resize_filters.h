@@ -70,6 +70,7 @@ GRADOPS_HOST_DEVICE Real curve(Filter filter, Real x) {
       return std::exp(-2 * x * x);
     case Filter::kLanczos3:
     case Filter::kLanczos5: {
+      if (x >= 1 && x == std::floor(x)) return 0;  // which the sine of a rounded angle misses
       const Real angle = Real(3.14159265358979323846) * x;
       return x < Real(1e-8) ? 1
                             : radius * std::sin(angle) * std::sin(angle / radius) / (angle * angle);

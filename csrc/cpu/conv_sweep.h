@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "cpu/conv_window.h"
+#include "cpu/long_sums.h"
 #include "cpu/parallel.h"
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
@@ -94,6 +95,7 @@ class Cursor {
     int start;  // within the strip
     int pixels;
     conv::Taps taps;  // the offset is the source column of the first pixel's first tap
+    int64_t held_column = 0, held_spacing = 0;  // of that tap and between taps, in the window
   };
 
   Cursor(const conv::Convolution& job, const Plan& plan)
@@ -101,7 +103,8 @@ class Cursor {
         x(conv::Gather::along(job.x, job.adjoint())),
         plan_(plan),
         picture_(job.source(), job.dtype, y.sources, x.sources, plan.copy_pitch),
-        window_(picture_, std::min(y.sources, (y.most_taps() - 1) * y.spacing + 1), plan.source) {
+        window_(picture_, holds_span() ? span() : y.most_taps(), holds_span() ? 1 : y.spacing,
+ plan.source) {
     rows_.reserve(int64_t{y.most_taps()} * plan.source.parts);
   }
 
@@ -129,10 +132,10 @@ class Cursor {
   Terms<Real> terms(const Run& run) const {
     const int64_t pixel = window_.pixel_step();
     return {.rows = {rows_.data(), run.taps.count > 0 ? row_count_ : 0},
-            .source_offset = (run.taps.offset - first_source_) * pixel,
+            .source_offset = run.held_column * pixel,
             .weight_offset = run.taps.first * tap_size(),
             .taps = run.taps.count,
-            .source_tap_step = x.spacing * pixel,
+            .source_tap_step = run.held_spacing * pixel,
             .weight_tap_step = x.tap_step * tap_size(),
             .pixels = run.pixels,
             .pixel_step = x.step * pixel,
@@ -146,6 +149,16 @@ class Cursor {
 
  private:
   int64_t tap_size() const { return int64_t{plan_.depth} * plan_.width; }
+
+  int span() const { return std::min(y.sources, (y.most_taps() - 1) * y.spacing + 1); }
+
+  // Holding the rows between dilated taps spares loading them again, as long as they fit the cache.
+  bool holds_span() const {
+    constexpr double kMostBytes = 2 << 20;
+    const double row_bytes = 1.0 * plan_.strip_width * x.step * plan_.source.channels *
+                             plan_.source.parts * sizeof(Real);
+    return y.spacing == 1 || span() * row_bytes <= kMostBytes;
+  }
 
   // How many pixels read the image through just the taps that the first one does.
   int pixels_alike(const conv::Taps& all, int pixels) const {
@@ -175,8 +188,27 @@ class Cursor {
         high = std::max<int64_t>(high, x.last_offset(taps) + (pixels - 1) * x.step + 1);
       }
     }
-    first_source_ = low < high ? low : 0;
-    window_.cover(first_source_, low < high ? high - low : 0);
+    cover(low < high ? Stretch{low, high - low} : Stretch{0, 0});
+  }
+
+  // Holds all of the columns that the taps span or, if that is less, each tap's columns apart. So
+  // the cost does not grow with the dilation.
+  void cover(const Stretch& span) {
+    const auto tap_columns = [&](const Run& run) { return int64_t{run.pixels - 1} * x.step + 1; };
+    int64_t columns_apart = 0;
+    for (const Run& run : runs) columns_apart += run.taps.count * tap_columns(run);
+    if (plan_.source.in_place || columns_apart >= span.count) {
+      for (Run& run : runs) run.held_column = run.taps.offset - span.first, run.held_spacing = x.spacing;
+      return window_.cover({span});
+    }
+    Stretches stretches;
+    int64_t held = 0;
+    for (Run& run : runs) {
+      run.held_column = held, run.held_spacing = tap_columns(run);
+      for (int k = 0; k < run.taps.count; ++k, held += run.held_spacing)
+        stretches.push_back({run.taps.offset + int64_t{k} * x.spacing, run.held_spacing});
+    }
+    window_.cover(stretches);
   }
 
   const Plan& plan_;
@@ -184,7 +216,6 @@ class Cursor {
   Window<Real> window_;
   Buffer<typename Terms<Real>::Row, 256> rows_;
   size_t row_count_ = 0;
-  int64_t first_source_ = 0;
   int channels_ = 0;
 };
 
@@ -315,9 +346,10 @@ class Sweep {
     parallel_for(plan_.chunks * pieces, threads(), [&](int64_t begin, int64_t end) {
       Cursor<Real> cursor(job_, plan_);
       Picture<Real> picture = target_picture();
-      Window<Real> upstream(picture, 1,
+      Window<Real> upstream(picture, 1, 1,
                             {.channels = plan_.target_pitch(), .in_place = plan_.target_in_place});
       std::pair<int64_t, int64_t> entered{-1, -1};
+      LongSums<Real> long_sums(chunk_size_);
       for (int64_t task = begin; task < end; ++task) {
         const Chunk chunk = kernel_.chunk(task / pieces);
         Real* const sum = sums.data() + task * chunk_size_;
@@ -325,7 +357,7 @@ class Sweep {
         const auto add_rows = [&](int64_t place, int first, int last) {
           if (const std::pair here(task / pieces, place); std::exchange(entered, here) != here) {
             cursor.enter(place / strips_, place % strips_, chunk);
-            upstream.cover(cursor.first_target, cursor.targets);
+            upstream.cover({{cursor.first_target, cursor.targets}});
             upstream.select(place / strips_, chunk.target);
           }
           for (int y = first; y < last; ++y) {
@@ -334,10 +366,12 @@ class Sweep {
             for (const auto& run : cursor.runs) {
               kernel_.correlate(cursor.terms(run), grads.shifted(run.start * grads.row_step));
             }
+            long_sums.count_terms(sum, cursor.targets);
           }
         };
         const int64_t start = task % pieces * piece_rows;
         for_each_segment(start, std::min(start + piece_rows, rows), height_, add_rows);
+        long_sums.finish(sum);
       }
     });
     add_pieces(sums.data(), pieces);

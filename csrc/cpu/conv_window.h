@@ -2,6 +2,8 @@
 // zeros for padding. The inner loops then meet no borders, element types or layouts.
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -83,18 +85,32 @@ struct WindowFormat {
   bool in_place = false;  // rows are the picture's own, so no column outside it may be read
 };
 
+// Adjacent columns of an image.
+struct Stretch {
+  int64_t first;
+  int64_t count;
+
+  bool operator==(const Stretch&) const = default;
+};
+using Stretches = c10::SmallVector<Stretch, 8>;
+
 template <typename Real>
 class Window {
  public:
-  // Any rows that lie within `span` of each other can be held together.
-  Window(Picture<Real>& picture, int span, WindowFormat format)
-      : picture_(picture), format_(format), slots_(format.in_place ? 0 : span) {}
+  // Any `rows` rows in a sequence `row_spacing` apart can be held together.
+  Window(Picture<Real>& picture, int rows, int row_spacing, WindowFormat format)
+      : picture_(picture),
+        format_(format),
+        slots_(format.in_place ? 0 : rows),
+        row_spacing_(row_spacing) {}
 
-  // Columns outside the image read as zeros.
-  void cover(int64_t first_column, int64_t columns) {
-    if (first_column == first_column_ && columns == columns_) return;
-    first_column_ = first_column;
-    columns_ = columns;
+  // A held row is these stretches, end to end. Columns outside the image read as zeros. In place
+  // there is just one.
+  void cover(const Stretches& stretches) {
+    if (stretches == stretches_) return;
+    stretches_ = stretches;
+    int64_t columns = 0;
+    for (const Stretch& stretch : stretches) columns += stretch.count;
     // A planar row is read in whole vectors from any column.
     channel_step_ = format_.planar ? odd_pitch<Real>(columns + kLanes<Real>) : 1;
     part_step_ = (format_.planar ? channel_step_ : columns) * format_.channels;
@@ -112,8 +128,9 @@ class Window {
 
   // Row y from the first covered column on.
   Matrix row(int y) {
-    if (format_.in_place) return picture_.at(y, first_column_);
-    const unsigned slot = static_cast<unsigned>(y) % static_cast<unsigned>(slots_.size());
+    if (format_.in_place) return picture_.at(y, stretches_[0].first);
+    const unsigned place = row_spacing_ == 1 ? y : y / row_spacing_;
+    const unsigned slot = place % static_cast<unsigned>(slots_.size());
     const Matrix held = Matrix::of(rows_.data() + slot * row_step_, pixel_step(), channel_step_);
     if (std::exchange(slots_[slot].y, y) != y) load(y, held);
     return held;
@@ -130,9 +147,16 @@ class Window {
     int y = -1;
   };
 
-  void load(int y, const Matrix& held) const {
-    const int64_t begin = std::max<int64_t>(first_column_, 0);
-    const int64_t count = std::min<int64_t>(first_column_ + columns_, picture_.width) - begin;
+  void load(int y, Matrix held) const {
+    for (const Stretch& stretch : stretches_) {
+      load(y, stretch, held);
+      held = held.shifted(stretch.count * held.row_step);
+    }
+  }
+
+  void load(int y, const Stretch& stretch, const Matrix& held) const {
+    const int64_t begin = std::max<int64_t>(stretch.first, 0);
+    const int64_t count = std::min<int64_t>(stretch.first + stretch.count, picture_.width) - begin;
     if (count <= 0) return;
     if (y + 1 < picture_.height && !picture_.is_copied()) {
       prefetch_matrix(picture_.at(y + 1, begin), count, picture_.channels);
@@ -141,7 +165,7 @@ class Window {
                       std::min(count, picture_.width - begin - count), picture_.channels);
     }
     for (int part = 0; part < format_.parts; ++part) {
-      copy_matrix(held.shifted((begin - first_column_) * held.row_step + part * part_step_),
+      copy_matrix(held.shifted((begin - stretch.first) * held.row_step + part * part_step_),
                   picture_.at(y, begin).shifted(part * picture_.next_channel()), count,
                   picture_.channels);
     }
@@ -150,8 +174,9 @@ class Window {
   Picture<Real>& picture_;
   WindowFormat format_;
   std::vector<Slot> slots_;
+  int row_spacing_;
   Buffer<Real, 8192> rows_;
-  int64_t first_column_ = 0, columns_ = -1;
+  Stretches stretches_;
   int64_t channel_step_ = 1, part_step_ = 0, row_step_ = 0;
 };
 

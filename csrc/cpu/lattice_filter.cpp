@@ -6,6 +6,7 @@
 #include <span>
 
 #include "cpu/lattice_softmax.h"
+#include "cpu/lattice_spills.h"
 #include "cpu/lattice_tiles.h"
 #include "cpu/parallel.h"
 #include "cpu/target.h"
@@ -18,12 +19,6 @@ using namespace cpu;
 // From one part of a point's row to the next, in a tile.
 template <typename Piece>
 constexpr int kSpacing = Piece::kPartLanes * kLanes<typename Piece::Real>;
-
-int total_corners(const Terms& terms) {
-  int total = 0;
-  for (int i = 0; i < terms.count; ++i) total += terms.of[i].graph.corners;
-  return total;
-}
 
 int64_t threads_for(const Shape& shape, int corners) {
   return cpu::threads_for((shape.pitch() + 8) * shape.batch * shape.points * (corners + 2) / 4);
@@ -42,6 +37,7 @@ struct Corner {
 
   std::array<Real*, kRunPoints + kAhead> rows;
   std::array<Real, kRunPoints> weights;  // a copy, since the planes may all share a cache set
+  int number;  // among the corners of all terms
 };
 template <typename Real>
 using Corners = std::span<const Corner<Real>>;
@@ -53,7 +49,7 @@ class Taps {
 
  public:
   Taps(const Shape& shape, const Terms& terms)
-      : shape_(shape), terms_(terms), corners_(total_corners(terms)) {}
+      : shape_(shape), terms_(terms), corners_(terms.corners()) {}
 
   // share(corners) picks a range of each term's corners.
   template <typename Share>
@@ -61,13 +57,14 @@ class Taps {
     const int64_t pitch = Piece::pitch(shape_.pitch());
     const int count = run.count();
     size_t loaded = 0;
-    for (int index = 0; index < terms_.count; ++index) {
+    for (int index = 0, earlier = 0; index < terms_.count; ++index) {
       const Term term = terms_.of[index];
       const auto [begin, end] = share(term.graph.corners);
       for (int corner = begin; corner < end; ++corner) {
         const int64_t entry =
             (run.image() * term.graph.corners + corner) * shape_.points + run.first();
         Corner<Real>& to = corners_[loaded++];
+        to.number = earlier + corner;
         for (int i = 0; i < count; ++i) {
           to.rows[i] = static_cast<Real*>(term.rows) +
                        term.graph.row_of(term.graph.vertices[entry + i]) * pitch;
@@ -81,6 +78,7 @@ class Taps {
         streams.add(term.graph.vertices + entry);
         streams.add(weights);
       }
+      earlier += term.graph.corners;
     }
     return {corners_.data(), loaded};
   }
@@ -172,7 +170,7 @@ GRADOPS_INLINE inline Native<Real, 4> dot_with_vertices(const Corner<Real>& corn
 // Adds runs, held as rows, to the vertices of this thread's share of their images' remainders.
 template <typename Piece, typename Real = typename Piece::Real>
 void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real>>& held,
-             int64_t begin, int64_t end, int64_t thread, int64_t threads) {
+ const Spills<Real>& spills,             int64_t begin, int64_t end, int64_t thread, int64_t threads) {
   const auto run = [&](int64_t index) -> const Tiles<Real>& { return held[index % held.size()]; };
   const int64_t pitch = shape.pitch(), first_image = run(begin).image();
   const int64_t images = run(end - 1).image() - first_image + 1;
@@ -197,6 +195,8 @@ void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real
         streams, [=](int64_t point, const Real* row, auto count) GRADOPS_INLINE {
           add_to_vertices<Piece, count()>(mine, point, row, pitch, to_next_run);
         });
+    const int drawn = spills.drawn_point(tiles);
+    for (const auto& corner : mine) spills.set_aside(corner.number, index, corner.rows[drawn]);
   }
 }
 
@@ -214,10 +214,11 @@ void splat(const Job& job, const Terms& terms) {
     parallel_for(size, cpu::threads_for(size / 4),
                  [=](int64_t begin, int64_t end) { std::fill(rows + begin, rows + end, Real{0}); });
   }
-  const int corners = total_corners(terms);
+  const int corners = terms.corners();
   const int64_t threads = threads_for(shape, corners);
   const int64_t run_bytes = std::min(kRunPoints, shape.points) * (pitch + corners) * sizeof(Real);
   const int64_t chunk = threads * std::clamp<int64_t>(kChunkBytesPerThread / run_bytes, 1, 64);
+  const Spills<Real> spills(shape, terms);
   std::deque<Tiles<Real>> held;
   for (int64_t i = 0; i < std::min(2 * chunk, runs); ++i) held.emplace_back(shape);
   for (int64_t first = 0; first < runs + chunk; first += chunk) {
@@ -226,7 +227,7 @@ void splat(const Job& job, const Terms& terms) {
       Producer produce{job};
       for (int64_t thread = begin; thread < end; ++thread) {
         if (first > 0)
-          scatter<Piece>(shape, terms, held, first - chunk, std::min(first, runs), thread, threads);
+          scatter<Piece>(shape, terms, held, spills, first - chunk, std::min(first, runs), thread, threads);
         to_produce.work_as(thread, [&](int64_t run) {
           Tiles<Real>& tiles = held[run % held.size()];
           tiles.move_to(run);
@@ -235,6 +236,7 @@ void splat(const Job& job, const Terms& terms) {
       }
     });
   }
+  spills.add_back();
 }
 
 template <typename Piece>
@@ -347,7 +349,7 @@ void run(cpu::Target, const Splat& job) {
 
 void run(cpu::Target, const Slice& job) {
   with_row_piece(job.shape, [&]<typename Piece>(std::type_identity<Piece>) {
-    for_each_run<Slicer<Piece>>(job, total_corners(job.terms));
+    for_each_run<Slicer<Piece>>(job, job.terms.corners());
   });
 }
 

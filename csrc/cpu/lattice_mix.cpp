@@ -2,6 +2,7 @@
 // narrow, and its bits depend on the thread count.
 #include "core/lattice.h"
 #include "cpu/buffer.h"
+#include "cpu/long_sums.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
 #include "cpu/target.h"
@@ -94,6 +95,7 @@ void run(cpu::Target, const MixGradient& job) {
   with_real(job.shape.dtype, [&]<typename Real>(std::type_identity<Real>) {
     const Buffer<Real> partials(pieces * size);
     parallel_for(pieces, threads_for(job.rows * size / 4), [&](int64_t begin, int64_t end) {
+      LongSums<Real> long_sums(size);
       for (int64_t piece = begin; piece < end; ++piece) {
         const int64_t first = job.rows * piece / pieces, last = job.rows * (piece + 1) / pieces;
         for (int64_t row = first; row < last; row += kCachedRows) {
@@ -105,7 +107,9 @@ void run(cpu::Target, const MixGradient& job) {
                         pitch,
                         &partials[piece * size],
                         row > first}(0, job.shape.channels);
+          long_sums.count_terms(&partials[piece * size], kCachedRows);
         }
+        long_sums.finish(&partials[piece * size]);
       }
     });
     Real* out = static_cast<Real*>(job.output);

@@ -1,107 +1,16 @@
-// The two passes of a separable resize: blending whole rows, and resampling along a row.
+// The pass of a separable resize that runs along the rows.
 #pragma once
 
 #include <algorithm>
 
 #include "core/resize_band.h"
 #include "cpu/buffer.h"
+#include "cpu/resize_blend.h"
 #include "cpu/resize_lone_row.h"
 #include "cpu/resize_table.h"
 #include "cpu/sideways.h"
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
-
-// out[0:count] = the sum over k < taps of weights[k] * source(k)[0:count], in the order of k.
-// Sources that are not in cache name how many bytes ahead to prefetch.
-template <typename Source, typename Out, typename... Bytes>
-GRADOPS_INLINE inline void blend(const Source& source, Weights<Accumulator<Out>> weights,
-                                 int64_t taps, int64_t count, Out* out, Bytes... ahead) {
-  using V = Vec<Out>;
-  const auto read = [=](const auto* from, auto lanes) GRADOPS_INLINE {
-    (prefetch_after(from, ahead), ...);
-    return load_vec(from, lanes);
-  };
-  if (taps == 2) {
-    const auto *first = source(0), *second = source(1);
-    const V first_weight(weights[0]), second_weight(weights[1]);
-    return for_each_vector<Out>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
-      prefetch_after(out + at);
-      const V sum = first_weight * read(first + at, lanes);
-      store_vec(out + at, at::vec::fmadd(second_weight, read(second + at, lanes), sum), lanes);
-    });
-  }
-  constexpr int kChains = 4;
-  constexpr int64_t kStep = kLanes<Out>;
-  int64_t done = 0;
-  for (; done + kChains * kStep <= count; done += kChains * kStep) {
-    std::array<V, kChains> sums{V(0), V(0), V(0), V(0)};
-    for (int64_t k = 0; k < taps; ++k) {
-      const auto* from = source(k) + done;
-      const V weight(weights[k]);
-      GRADOPS_UNROLL
-      for (int i = 0; i < kChains; ++i) {
-        sums[i] = at::vec::fmadd(weight, read(from + i * kStep, Full{}), sums[i]);
-      }
-    }
-    GRADOPS_UNROLL
-    for (int i = 0; i < kChains; ++i) {
-      prefetch_after(out + done + i * kStep);
-      store_vec(out + done + i * kStep, sums[i]);
-    }
-  }
-  for_each_vector<Out>(done, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
-    V sum(0);
-    for (int64_t k = 0; k < taps; ++k) {
-      sum = at::vec::fmadd(V(weights[k]), read(source(k) + at, lanes), sum);
-    }
-    store_vec(out + at, sum, lanes);
-  });
-}
-
-// A pixel's taps along one axis, `step` elements apart.
-template <typename Real>
-struct Taps {
-  Weights<Real> weights;
-  int count;
-  int64_t step;
-};
-
-// Both passes at once for one pixel of `count` channels, with the sums of first, then second.
-template <typename In, typename Out, typename Real = Accumulator<Out>>
-GRADOPS_INLINE inline void blend_twice(const In* in, const Taps<Real>& first,
-                                       const Taps<Real>& second, int64_t count, Out* out) {
-  using V = Vec<Out>;
-  const auto make = [&]<int kVectors>(int64_t at) GRADOPS_INLINE {
-    std::array<V, kVectors> sums, halves;
-    GRADOPS_UNROLL
-    for (V& sum : sums) sum = V(0);
-    for (int j = 0; j < second.count; ++j) {
-      GRADOPS_UNROLL
-      for (V& half : halves) half = V(0);
-      const In* from = in + at + j * second.step;
-      for (int k = 0; k < first.count; ++k, from += first.step) {
-        GRADOPS_UNROLL
-        for (int i = 0; i < kVectors; ++i) {
-          prefetch_after(from + i * kLanes<Out>);
-          halves[i] =
-              at::vec::fmadd(V(first.weights[k]), load_vec(from + i * kLanes<Out>), halves[i]);
-        }
-      }
-      GRADOPS_UNROLL
-      for (int i = 0; i < kVectors; ++i)
-        sums[i] = at::vec::fmadd(V(second.weights[j]), halves[i], sums[i]);
-    }
-    GRADOPS_UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      prefetch_after(out + at + i * kLanes<Out>);
-      store_vec(out + at + i * kLanes<Out>, sums[i]);
-    }
-  };
-  int64_t at = 0;
-  for (; at + 4 * kLanes<Out> <= count; at += 4 * kLanes<Out>) make.template operator()<4>(at);
-  for (; at < count; at += kLanes<Out>)
-    make.template operator()<1>(std::min(at, count - kLanes<Out>));
-}
 
 // Resamples rows along their length, for one run of output columns.
 //
@@ -152,8 +61,8 @@ class RowResampler {
     Real weight;
   };
 
-  // Every output gets the same number of taps. The spare ones read a column of zeros, since a zero
-  // weight on a real pixel would spread its NaN.
+  // Every output gets the same number of taps. Those of weight zero read a column of zeros, since a
+  // real pixel would spread its NaN.
   void plan_strips() {
     constexpr int kStep = kLanes<Real>;
     const int zeros = static_cast<int>(input_width() + kStep) * kStep;
@@ -168,6 +77,7 @@ class RowResampler {
       for (int k = 0; k < span.count; ++k) {
         Tap* pixel = taps + k * tap_pitch_ + x * inner_;
         const Real weight = table_.weights(x)[k];
+        if (weight == 0) continue;
         for (int c = 0; c < inner; ++c) pixel[c] = {((first + k) * inner + c) * kStep, weight};
       }
     }
@@ -176,16 +86,27 @@ class RowResampler {
   template <typename Out>
   void resample_strip(Out* out, int64_t pitch, int rows) const {
     const Real* strip = strip_.data();
+    const bool interpolates = table_.weights(0).interpolates && table_.taps() == 2;
     for_each_vector<Real>(0, output_width(), [&](int64_t at, auto lanes) GRADOPS_INLINE {
+      using V = Vec<Real>;
       Block<Real> block;
-      GRADOPS_UNROLL
-      for (auto& sum : block) sum = Vec<Real>(0);
       const Tap* taps = &taps_[at];
-      for (int k = table_.taps(); k > 0; --k, taps += tap_pitch_) {
+      if (interpolates) {
+        const Tap* seconds = taps + tap_pitch_;
         GRADOPS_UNROLL
         for (int i = 0; i < kLanes<Real>; ++i) {
+          const V a = load_vec(strip + taps[i].offset), b = load_vec(strip + seconds[i].offset);
           block[i] =
-              at::vec::fmadd(Vec<Real>(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
+              unless_equal(at::vec::fmadd(V(seconds[i].weight), b, V(taps[i].weight) * a), a, b);
+        }
+      } else {
+        GRADOPS_UNROLL
+        for (auto& sum : block) sum = V(0);
+        for (int k = table_.taps(); k > 0; --k, taps += tap_pitch_) {
+          GRADOPS_UNROLL
+          for (int i = 0; i < kLanes<Real>; ++i) {
+            block[i] = at::vec::fmadd(V(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
+          }
         }
       }
       store_upright(block, out + at, pitch, rows, lanes);
@@ -209,14 +130,10 @@ class RowResampler {
     const int64_t inner = inner_, last = std::max<int64_t>(inner - kLanes<Real>, 0);
     const auto offset = [=](int i) { return i + 1 < kVectors ? i * kLanes<Real> : last; };
     for_each_pixel(in, out, [=](const In* pixel, auto weights, int taps, Out* to) GRADOPS_INLINE {
-      std::array<Vec<Real>, kVectors> sums;
-      sums.fill(Vec<Real>(0));
-      for (int k = 0; k < taps; ++k, pixel += inner) {
-        GRADOPS_UNROLL
-        for (int i = 0; i < kVectors; ++i)
-          sums[i] =
-              at::vec::fmadd(Vec<Real>(weights[k]), load_vec(pixel + offset(i), lanes), sums[i]);
-      }
+      const auto sums = sum_taps<kVectors>(weights, taps, [=](int64_t k) GRADOPS_INLINE {
+        return make_vectors<Real, kVectors>(
+            [=](int i) GRADOPS_INLINE { return load_vec(pixel + k * inner + offset(i), lanes); });
+      });
       GRADOPS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         prefetch_after(to + offset(i));

@@ -13,6 +13,7 @@ template <typename Real>
 struct Weights {
   const Real* first;
   int64_t step;
+  bool interpolates = false;  // as in Band
 
   Real operator[](int64_t tap) const { return first[tap * step]; }
 };
@@ -26,16 +27,18 @@ class BandTable {
  public:
   void fill(const resizing::Band& band, Span outputs) {
     if (!band.transposed) return fill_within(band.axis, outputs, {0, band.inputs()});
+    interpolates_ = false;
     with_known_filter(band.axis, [&](const Axis axis) { transpose({axis, true}, outputs); });
   }
 
   // The forward band, less any taps outside `sources`.
   void fill_within(const Axis& given, Span targets, Span sources) {
+    interpolates_ = resizing::Band{given, false}.interpolates();
     with_known_filter(given, [&](const Axis axis) { evaluate(axis, targets, sources); });
   }
 
   Span span(int index) const { return {firsts_[index], counts_[index]}; }
-  Weights<Real> weights(int index) const { return {&weights_[index], step_}; }
+  Weights<Real> weights(int index) const { return {&weights_[index], step_, interpolates_}; }
   int size() const { return static_cast<int>(size_); }
   int taps() const { return taps_; }  // the widest span
 
@@ -108,6 +111,7 @@ class BandTable {
   Buffer<Real> weights_;  // [taps, size], or just [size] for a flat filter
   int64_t size_ = 0, step_ = 0;
   int taps_ = 0;
+  bool interpolates_ = false;
 };
 
 }  // namespace torch_gradops::cpu::inline CPU_CAPABILITY

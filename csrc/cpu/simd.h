@@ -42,6 +42,17 @@ GRADOPS_INLINE inline Real multiply_add(Real a, Real b, Real c) {
 #endif
 }
 
+// Returns `otherwise`, except in the lanes where a equals b, which keep that value.
+template <typename V>
+GRADOPS_INLINE inline V unless_equal(const V& otherwise, const V& a, const V& b) {
+#if defined(CPU_CAPABILITY_AVX512)
+  // at::vec turns the mask into a vector and back.
+  if constexpr (std::is_same_v<typename V::value_type, float>)
+    return _mm512_mask_mov_ps(otherwise, _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), a);
+#endif
+  return V::blendv(otherwise, a, a == b);
+}
+
 // Stands for "every lane" where a lane count is expected.
 struct Full {};
 
@@ -162,6 +173,20 @@ using Block = std::array<Vec<T>, kLanes<T>>;
 template <typename T>
 GRADOPS_INLINE inline void transpose(Block<T>& block) {
   interleave(block);
+}
+
+// Lane i of the result is the sum of the lanes of vector i.
+template <typename T>
+GRADOPS_INLINE inline Vec<T> sum_each(Block<T>& block) {
+  GRADOPS_UNROLL
+  for (int count = kLanes<T> / 2; count > 0; count /= 2) {
+    GRADOPS_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const auto [even, odd] = at::vec::deinterleave2(block[2 * i], block[2 * i + 1]);
+      block[i] = even + odd;
+    }
+  }
+  return block[0];
 }
 
 template <typename T, int kCount>

@@ -1,5 +1,7 @@
 #include "ops/conv_pass.h"
 
+#include <ATen/record_function.h>
+
 #include "ops/conv_own.h"
 #include "ops/conv_route.h"
 
@@ -20,6 +22,14 @@ Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArray
           static_cast<int>(filter[o] / groups),
           attributes.axis(0, input[format.height], output[format.height], filter[h]),
           attributes.axis(1, input[format.width()], output[format.width()], filter[w])};
+}
+
+// Our kernels make a pixel in one float32 sum, which drifts with its length. Layers with more terms
+// than this are rare, and run in float64.
+bool has_long_sums(const Convolution& job) {
+  constexpr int64_t kMostTerms = 1 << 14;
+  return job.pass != Pass::kFilter && job.dtype != Dtype::kFloat64 &&
+         int64_t{job.taps()} * job.source_channels() > kMostTerms;
 }
 
 at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,
@@ -93,9 +103,17 @@ at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass,
   job.dtype = kernel_dtype(names.op, names.input, type);
   const Route route = choose_route(job, backend_for(image.device()), channels_last || !planar_axes,
                                    attributes.use_vendor);
+  RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
   if (route == Route::kVendor) {
     return with_exact_strides(
         run_permuted_vendor(job, attributes, std::move(operands), channels_last), kept);
+  }
+  if (has_long_sums(job)) {
+    for (at::Tensor* tensor : {&operands.input, &operands.filter, &operands.output, &operands.bias}) {
+      if (tensor->defined()) *tensor = tensor->to(at::kDouble);
+    }
+    return with_exact_strides(run_pass(names, attributes, pass, std::move(operands), shape).to(type),
+                              kept);
   }
   // NHWC axes in channels_last memory put the height innermost, which no kernel reads quickly.
   const at::MemoryFormat layout = planar_axes && channels_last ? kChannelsLast : kContiguous;

@@ -1,5 +1,6 @@
 #include "ops/conv_route.h"
 
+#include <ATen/Context.h>
 #include <c10/util/Exception.h>
 
 #include <array>
@@ -72,8 +73,9 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   // A strided 1x1 layer uses few of the pixels that oneDNN would reorder.
   if (!interleaved && job.taps() == 1 && is_strided(job) && job.filter_elements() <= 1 << 16)
     return false;
+  // Without oneDNN, ATen would sum bfloat16 in 16 bits.
   if (job.dtype == Dtype::kBFloat16)
-    return multiplies_bfloat16(backend) && onednn_is_faster_in_bfloat16(job, interleaved);
+    return at::globalContext().userEnabledMkldnn() && multiplies_bfloat16(backend) && onednn_is_faster_in_bfloat16(job, interleaved);
   if (Stem::takes(job)) return false;
   if (backend == Backend::kBaseline) return true;
   if (is_head(job) || waits_for_pages(job, interleaved, /*products_per_element=*/1200))
@@ -108,8 +110,16 @@ bool can_take(Route route, const Layer& layer) {
 
 Route choose_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {
   const int index = forced.load(std::memory_order_relaxed);
-  if (index != kAuto && can_take(static_cast<Route>(index), job)) return static_cast<Route>(index);
-  return fastest_route(job, backend, interleaved, use_vendor);
+  if (index == kAuto) return fastest_route(job, backend, interleaved, use_vendor);
+  TORCH_CHECK_VALUE(can_take(static_cast<Route>(index), job), "_force_conv_route: the route \"",
+                    kNames[index], "\" cannot take this layer");
+  return static_cast<Route>(index);
+}
+
+const char* route_event(Route route) {
+  constexpr std::array kEvents{"torch_gradops::general_route", "torch_gradops::depthwise_route",
+                               "torch_gradops::stem_route", "torch_gradops::vendor_route"};
+  return kEvents[static_cast<int>(route)];
 }
 
 std::string force_route(std::string_view name) {

@@ -14,8 +14,11 @@ enum class Route : uint8_t { kGeneral, kDepthwise, kStem, kVendor };
 // Reads only the job's sizes, pass and type. `interleaved` says that channels are innermost.
 Route choose_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor);
 
-// For tests and measurements: sends every layer that the named route can take down it, in the whole
-// process. "auto" ends that. Returns the previous setting.
+// What `torch.profiler` calls a pass on this route.
+const char* route_event(Route route);
+
+// For tests and measurements: sends every layer down the named route, in the whole process, and
+// refuses any that it cannot take. "auto" ends that. Returns the previous setting.
 std::string force_route(std::string_view name);
 
 }  // namespace torch_gradops::conv

@@ -2,7 +2,9 @@
 #include "torch_gradops/crf.h"
 
 #include <ATen/ops/aminmax.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros_like.h>
 
 #include "core/lattice.h"
 #include "ops/crf_mean_field.h"
@@ -21,6 +23,11 @@ using lattice::result_type;
 
 static at::Tensor batched(const at::Tensor& image) {
   return image.dim() == 3 ? image.unsqueeze(0) : image;
+}
+
+// One channel is a sigmoid's output: the second of two labels.
+static bool is_binary(const at::Tensor& image) {
+  return batched(image).sym_size(1).maybe_as_int() == 1;
 }
 
 // Checks the logits, and returns how many labels they have.
@@ -62,6 +69,16 @@ struct DenseCrf {
                             at::TensorList bilateral, const at::Tensor& spatial_weight,
                             const at::Tensor& bilateral_weight, int64_t iterations) {
     const c10::SymInt labels = count_labels(kName, logits, iterations);
+    if (is_binary(logits)) {
+      const int64_t axis = logits.dim() > 3;
+      const auto for_both = [](const at::Tensor& weight) {
+        return weight.sym_numel() == 1 && weight.dim() <= 2 ? weight.reshape({}) : weight;
+      };
+      return compute(at::cat({at::zeros_like(logits), logits}, axis), spatial, bilateral,
+                     for_both(spatial_weight), for_both(bilateral_weight), iterations)
+          .narrow(axis, 1, 1)
+          .clone();
+    }
     const auto mix = [&](std::string_view name, const at::Tensor& weight) {
       check_real(kName, name, weight);
       TORCH_CHECK_VALUE(
@@ -96,6 +113,10 @@ struct CrfRnn {
                             int64_t iterations) {
     constexpr std::string_view kOp = "CrfRnn";
     const c10::SymInt labels = count_labels(kOp, logits, iterations);
+    TORCH_CHECK_VALUE(!is_binary(logits), kOp,
+                      ": logits must have 2 or more labels, so give a sigmoid's logit z as the two "
+                      "channels (0, z), got shape ",
+                      logits.sym_sizes());
     const auto checked = [&](const at::Tensor& matrix) {
       check_real(kOp, "a parameter", matrix);
       TORCH_CHECK_VALUE(
@@ -115,8 +136,8 @@ struct CrfRnn {
   }
 };
 
-// Throws `message` unless every value lies in [low, high]. It returns a one for the caller to use,
-// since a compiler drops an operator without effect.
+// Throws `message` if a value lies outside [low, high]. It returns a factor for the caller to use,
+// since a compiler drops an operator without effect: one, or NaN if a value is.
 struct RequireRange {
   static constexpr const char* kName = "_require_range";
 
@@ -125,6 +146,7 @@ struct RequireRange {
     if (!values.is_meta() && values.numel() > 0) {
       const auto [least, most] = at::aminmax(values);
       const auto from = least.item<double>(), to = most.item<double>();
+      if (std::isnan(to)) return values.new_full({}, to, at::kFloat);
       TORCH_CHECK_VALUE(from >= low && to <= high, message, ", got values from ", from, " to ", to);
     }
     return values.new_ones({}, at::kFloat);
@@ -144,8 +166,10 @@ struct LossInputs {
     TORCH_CHECK_VALUE(scale_factor > 0 && std::isfinite(scale_factor), kOp,
                       ": scale_factor must be positive and finite, got ", scale_factor);
     const at::Tensor given = batched(probabilities).to(real_type(probabilities.scalar_type()));
+    // A resize can leave a probability one step of bfloat16 past 1, or a few if it works in that.
+    const double slack = probabilities.scalar_type() == at::kBFloat16 ? 0x1p-5 : 0x1p-7;
     at::Tensor factor =
-        call<RequireRange>(given.detach(), 0.0, 1.0,
+        call<RequireRange>(given.detach(), -slack, 1 + slack,
                            "DenseCrfLoss: probabilities, the first argument, must be from 0 to 1");
     const auto resized = [&](const at::Tensor& tensor, std::string_view mode) {
       if (scale_factor == 1) return tensor;
@@ -164,8 +188,9 @@ struct LossInputs {
                         mask->sym_sizes(), " on ", mask->device());
       factor = resized(batched(full).to(given.scalar_type()), "nearest").mul(factor);
     }
-    return {resized(given, given.dim() == 4 ? "bilinear" : "trilinear").mul(factor),
-            resized(batched(image), "nearest")};
+    at::Tensor labels = resized(given, given.dim() == 4 ? "bilinear" : "trilinear");
+    if (is_binary(labels)) labels = at::cat({labels.neg().add(1), labels}, 1);
+    return {labels.mul(factor), resized(batched(image), "nearest")};
   }
 };
 
@@ -190,7 +215,8 @@ TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
                                "Tensor spatial_ker_weights, Tensor bilateral_ker_weights, Tensor "
                                "compatibility_matrix, int num_iterations) -> Tensor");
   define_kernels<RequireRange>(library,
-                               "(Tensor values, float low, float high, str message) -> Tensor");
+                               "(Tensor values, float low, float high, str message) -> Tensor",
+ {at::Tag::cudagraph_unsafe});
   define_composite<LossInputs>(
       library,
       "(Tensor probabilities, Tensor image, Tensor? mask, float scale_factor) -> (Tensor, Tensor)");

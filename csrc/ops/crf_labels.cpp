@@ -59,7 +59,8 @@ struct LogitsFromLabels {
 TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
   define_kernels<LogitsFromLabels>(
       library,
-      "(Tensor labels, int num_classes, float confidence, int? ignore_index=None) -> Tensor");
+      "(Tensor labels, int num_classes, float confidence, int? ignore_index=None) -> Tensor",
+ {at::Tag::cudagraph_unsafe});
   library.impl(LogitsFromLabels::kName,
                torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
 }

@@ -14,6 +14,9 @@ namespace {
 using namespace lattice;
 using Finish = Slice::Finish;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
 // A run of images that go through the loop together.
 struct Images {
   int64_t first, count;
@@ -66,7 +69,8 @@ class Loop {
   }
 
   void forward(const at::Tensor& result, const at::Tensor& history) {
-    const at::Tensor logits = images_.of(logits_).contiguous(), output = images_.of(result);
+    const at::Tensor spoiled = spoiled_in_run(), output = images_.of(result);
+    const at::Tensor logits = dense_except(logits_, spoiled, -kInfinity);
     for (Pairwise& lattice : lattices_)
       lattice.rows.reset(logits, graph_of(lattice), /*reverse=*/false, job_.iterations);
     const auto kept = [&](int64_t step) {
@@ -82,11 +86,13 @@ class Loop {
     slice.output = field_of(output);
     launch(output.device(), slice);
     if (job_.softmax && history.defined()) kept(job_.iterations).copy_(output);
+    if (spoiled.defined()) output.masked_fill_(spoiled, kNaN);
   }
 
   void backward(const at::Tensor& upstream, const at::Tensor& history,
                 const std::vector<at::Tensor>& grads) {
-    const at::Tensor total = images_.of(grads[0]), addend = images_.of(upstream).contiguous();
+    const at::Tensor spoiled = spoiled_in_run(), total = images_.of(grads[0]);
+    const at::Tensor addend = dense_except(upstream, spoiled, 0);
     const auto wanted = [&](Role role) {
       return grads[input_index(0, role)].defined() || grads[input_index(1, role)].defined();
     };
@@ -113,9 +119,23 @@ class Loop {
       through_softmax(probabilities);
     }
     launch(total.device(), slice);
+    if (spoiled.defined()) total.masked_fill_(spoiled, kNaN);
   }
 
  private:
+  // Undefined if there are none, which only the CPU can tell without waiting.
+  at::Tensor spoiled_in_run() const {
+    const at::Tensor logits = images_.of(logits_);
+    if (!on_gpu_ && logits.max().item<double>() < kInfinity) return {};
+    return spoiled_points(logits);
+  }
+
+  // This run's images of a field, with `value` at the spoiled points.
+  at::Tensor dense_except(const at::Tensor& field, const at::Tensor& spoiled, double value) const {
+    const at::Tensor run = images_.of(field);
+    return (spoiled.defined() ? run.masked_fill(spoiled, value) : run).contiguous();
+  }
+
   // Splats the slice's result onto fresh rows, and also stores it in `output` if that is defined.
   void slice_and_splat(Slice slice, at::Tensor output, VertexRows Pairwise::* rows,
                        at::Tensor Pairwise::* weights) {
@@ -184,6 +204,10 @@ class Loop {
 };
 
 }  // namespace
+
+at::Tensor spoiled_points(const at::Tensor& logits) {
+  return logits.amax(1, true).lt(kInfinity).logical_not();
+}
 
 c10::SymDimVector MeanField::history_shape() const {
   c10::SymDimVector shape(inputs[0].sym_sizes());

@@ -56,10 +56,12 @@ static at::Tensor composed(at::TensorList inputs, at::TensorList graphs, int64_t
                            bool final_softmax) {
   check({inputs, graphs, iterations, final_softmax});
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  at::Tensor logits = inputs[0].clone();
+  const at::Tensor spoiled = spoiled_points(inputs[0].detach());
+  const at::Tensor unary = inputs[0].masked_fill(spoiled, -std::numeric_limits<double>::infinity());
+  at::Tensor logits = unary;
   for (int64_t step = 0; step < iterations; ++step) {
     const at::Tensor probabilities = softmax(logits);
-    logits = inputs[0];
+    logits = unary;
     for (size_t index = 0; index < kLattices; ++index) {
       const auto input = [&](Role role) { return inputs[input_index(index, role)]; };
       const at::Tensor filtered =
@@ -71,7 +73,9 @@ static at::Tensor composed(at::TensorList inputs, at::TensorList graphs, int64_t
           (mix.dim() == 1 ? filtered.mul(mix) : filtered.matmul(mix.t())).movedim(-1, 1));
     }
   }
-  return final_softmax ? softmax(logits) : logits;
+  // The product makes the gradient NaN too, and `where` keeps that from the other points.
+  const at::Tensor nans = inputs[0].where(spoiled, 0).mul(std::numeric_limits<double>::quiet_NaN());
+  return nans.where(spoiled, final_softmax ? softmax(logits) : logits);
 }
 
 static at::Tensor run_forward(const MeanField& loop, at::Tensor* history) {

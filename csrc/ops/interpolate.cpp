@@ -1,6 +1,8 @@
 // The operators for PyTorch's interpolate: its arguments, its refusals and its coordinates.
 #include "torch_gradops/interpolate.h"
 
+#include <ATen/Version.h>
+
 #include "ops/operator.h"
 #include "ops/resample.h"
 
@@ -38,80 +40,143 @@ struct Mode {
         "lanczos (4-D), or trilinear (5-D), got \"",
         name, "\" and ", axes + 2, "-D");
     TORCH_CHECK_VALUE(antialias || name != "lanczos", kInterpolate,
-                      ": the mode lanczos needs antialias");
+                      ": the mode lanczos needs antialias, got False");
     return *mode;
   }
 
   bool has_corners() const { return filter != Filter::kNearest && filter != Filter::kBins; }
 };
 
-// PyTorch's map for one axis. `factor` is 0 where the sizes alone decide.
-static Axis torch_axis(const Mode& mode, int sources, int targets, double factor,
-                       bool align_corners, bool antialias, bool precise) {
-  Axis axis{sources, targets, antialias ? mode.antialiased.value_or(mode.filter) : mode.filter,
-            Coordinates::kHalfPixel, antialias};
-  const bool legacy = mode.name == "nearest";
-  // PyTorch ignores the factor in these cases, though not in every one of its kernels.
-  const bool same =
-      sources == targets && axis.filter != Filter::kCubic && mode.name != "nearest-exact";
-  if (same || (legacy && targets == 2 * sources) || axis.filter == Filter::kBins) factor = 0;
-  double scale = factor > 0 ? 1 / factor : static_cast<double>(sources) / targets;
-  if (align_corners && !same) scale = targets > 1 ? (sources - 1.0) / (targets - 1) : 0;
-  if (legacy) axis.coordinates = Coordinates::kAsymmetric;
-  if (align_corners && !antialias) axis.coordinates = Coordinates::kAlignCorners;
-  axis.scale = static_cast<float>(scale);
-  if (precise && mode.has_corners()) axis.precise_scale = std::max(scale, 1e-300);
-  return axis;
-}
+// One call's map from targets to sources, as the kernel that PyTorch would run makes it.
+//
+// Its kernels differ in when they ignore a scale factor, and the nearest ones in how they round.
+// tests/test_interpolate.py holds these rules to the PyTorch that is installed.
+struct TorchMap {
+  const Mode& mode;
+  bool align_corners, antialias;
+  bool float64, on_gpu;
+  size_t axes;
+  bool keeps_all_sides;
+  bool by_pixel;  // the CPU's nearest kernel that copies whole pixels, and not its general one
 
+  // `factor` is 0 where the sizes alone decide.
+  Axis axis(int sources, int targets, double factor) const {
+    Axis axis{sources, targets, antialias ? mode.antialiased.value_or(mode.filter) : mode.filter,
+              Coordinates::kHalfPixel, antialias};
+    if (ignores_factor(sources, targets)) factor = 0;
+    double scale = factor > 0 ? 1 / factor : static_cast<double>(sources) / targets;
+    if (align_corners && sources == targets) scale = 1;
+    if (align_corners && sources != targets)
+      scale = targets > 1 ? (sources - 1.0) / (targets - 1) : 0;
+    if (mode.name == "nearest") axis.coordinates = Coordinates::kAsymmetric;
+    if (align_corners && !antialias) axis.coordinates = Coordinates::kAlignCorners;
+    axis.scale = static_cast<float>(scale);
+    const bool general_nearest = mode.filter == Filter::kNearest && !on_gpu && !by_pixel;
+    if (float64 && (mode.has_corners() || general_nearest))
+      axis.precise_scale = std::max(scale, 1e-300);
+    axis.fused = general_nearest && !float64 && mode.name == "nearest-exact" && aten_has_fma();
+    return axis;
+  }
+
+ private:
+  bool ignores_factor(int sources, int targets) const {
+    const bool same = sources == targets, nearest = mode.filter == Filter::kNearest;
+    if (mode.filter == Filter::kBins) return true;
+    if (on_gpu) return nearest && axes == 2 ? same : keeps_all_sides && !antialias;
+    if (nearest) return by_pixel && mode.name == "nearest" && (same || targets == 2 * sources);
+    return same && (antialias || mode.filter != Filter::kCubic);
+  }
+
+  static bool aten_has_fma() {
+#ifdef __x86_64__
+    static const bool has = at::get_cpu_capability().starts_with("AVX");
+    return has;
+#else
+    return true;
+#endif
+  }
+};
+
+// `interleaved` says that the forward call's input is dense with its channels innermost. That
+// decides which pixels PyTorch picks, and so the gradient must know it too.
 template <bool kAdjoint>
 struct SizedInterpolate : Linear<SizedInterpolate<kAdjoint>> {
   static constexpr const char* kName = kAdjoint ? "interpolate_grad" : "_interpolate";
 
   static at::Tensor compute(const at::Tensor& input, c10::SymIntArrayRef size,
                             at::ArrayRef<double> factors, std::string_view mode_name,
-                            bool align_corners, bool antialias) {
+                            bool align_corners, bool antialias, bool interleaved) {
     const std::string_view op = kAdjoint ? kName : kInterpolate;
     const Mode& mode = Mode::named(mode_name, input.dim() - 2, antialias);
+    const auto axes = static_cast<size_t>(input.dim() - 2);
     TORCH_CHECK_VALUE(factors.empty() || factors.size() == size.size(), op,
                       ": scale_factor must be empty or have one entry per side, got ", factors);
+    // Called only once the sizes are checked, and are plain numbers.
     const auto axis = [&](size_t index, int sources, int targets) {
       const double factor = factors.empty() ? 0 : factors[index];
       // The bands' bounds rely on this.
       TORCH_CHECK_VALUE(factors.empty() || std::floor(sources * factor) == targets, op,
                         ": scale_factor must turn a side of ", sources, " into ", targets, ", got ",
                         factor);
-      return torch_axis(mode, sources, targets, factor, align_corners && mode.has_corners(),
-                        antialias, input.scalar_type() == at::kDouble);
+      const at::IntArrayRef from = input.sizes().slice(2), to = C10_AS_INTARRAYREF_SLOW(size);
+      const at::IntArrayRef resized = kAdjoint ? from : to;
+      const bool by_pixel = (interleaved && axes > 1 && input.size(1) > 3) ||
+                            (axes == 2 && resized[0] + resized[1] <= 128);
+      return TorchMap{mode,
+                      align_corners && mode.has_corners(),
+                      antialias,
+                      input.scalar_type() == at::kDouble,
+                      input.is_cuda(),
+                      axes,
+                      from == to,
+                      by_pixel}
+          .axis(sources, targets, factor);
     };
-    return resample({op,
-                     kAdjoint,
-                     {.channels = 1, .height = 2},
-                     static_cast<size_t>(input.dim() - 2),
-                     mode.filter,
-                     axis},
-                    input, size);
+    return resample({op, kAdjoint, {.channels = 1, .height = 2}, axes, mode.filter, axis}, input,
+                    size);
   }
 
   static auto save(Wanted, const at::Tensor& input, c10::SymIntArrayRef,
                    at::ArrayRef<double> factors, std::string_view mode, bool align_corners,
-                   bool antialias) {
+                   bool antialias, bool interleaved) {
     return std::tuple(input.sym_sizes().slice(2).vec(), factors.vec(), std::string(mode),
-                      align_corners, antialias);
+                      align_corners, antialias, interleaved);
   }
 
   template <typename... Attributes>
-  static Tensors backward(const at::Tensor& grad, Wanted, const Attributes&... attributes) {
-    return {call<SizedInterpolate<!kAdjoint>>(grad, attributes...)};
+  static Tensors backward(const at::Tensor& grad, Wanted, c10::SymIntArrayRef sides,
+                          at::ArrayRef<double> factors, std::string_view mode,
+                          const Attributes&... attributes) {
+    const auto is_one = [](const c10::SymInt& side) { return side.maybe_as_int() == 1; };
+    // As for ATen's mean, every pixel shares one number and nothing of the input's size is written.
+    if (!kAdjoint && mode == "area" && std::ranges::all_of(grad.sym_sizes().slice(2), is_one)) {
+      c10::SymDimVector shape(grad.sym_sizes().slice(0, 2));
+      shape.append(sides.begin(), sides.end());
+      return {grad.div(c10::Scalar(c10::multiply_integers(sides))).expand_symint(shape)};
+    }
+    return {call<SizedInterpolate<!kAdjoint>>(grad, sides, factors, mode, attributes...)};
   }
 
   static void define_in(torch::Library& library) {
-    define<SizedInterpolate>(
-        library,
-        Resampling::first_arguments(kAdjoint) +
-            "float[] scale_factor, str mode, bool align_corners, bool antialias) -> Tensor");
+    define<SizedInterpolate>(library, Resampling::first_arguments(kAdjoint) +
+                                          "float[] scale_factor, str mode, bool align_corners, "
+                                          "bool antialias, bool interleaved=False) -> Tensor");
   }
 };
+
+// Symbolic strides pass if they are known to be so, which adds no guard.
+static bool is_interleaved(const at::Tensor& image) {
+  if (image.dim() != 4 && image.dim() != 5) return false;
+  const c10::SymIntArrayRef sizes = image.sym_sizes(), strides = image.sym_strides();
+  c10::SymInt step = 1;
+  for (int64_t i = image.dim(); i > 0; --i) {
+    const int64_t axis = i == image.dim() ? 1 : i == 1 ? 0 : i;
+    if (!TORCH_STATICALLY_KNOWN_TRUE(sizes[axis].sym_eq(1).sym_or(strides[axis].sym_eq(step))))
+      return false;
+    step *= sizes[axis];
+  }
+  return true;
+}
 
 static c10::SymInt scaled(const c10::SymInt& side, double factor) {
   TORCH_CHECK(factor > 0 && factor < kSideLimit, kInterpolate,
@@ -141,9 +206,10 @@ struct Interpolate {
                       ": recompute_scale_factor needs scale_factor, got size");
     const Mode& mode = Mode::named(mode_name, axes, antialias);
     TORCH_CHECK_VALUE(!align_corners || mode.has_corners(), kName,
-                      ": align_corners must be None for the mode ", mode_name);
+                      ": align_corners must be None for the mode ", mode_name, ", got ",
+ align_corners.value_or(false) ? "True" : "False");
     TORCH_CHECK_VALUE(!align_corners.value_or(false) || mode_name != "lanczos", kName,
-                      ": align_corners must not be set for the mode lanczos");
+                      ": align_corners must not be set for the mode lanczos, got True");
 
     c10::SymDimVector shape(input.sym_sizes());
     for (int64_t i = 0; i < axes; ++i)
@@ -162,7 +228,8 @@ struct Interpolate {
       return input.narrow(2, 0, 0).reshape_symint(shape);
     const at::Tensor result = call<SizedInterpolate<false>>(
         input, sides, size || recompute.value_or(false) ? at::ArrayRef<double>() : scales,
-        mode_name, align_corners.value_or(false), antialias);
+        mode_name, align_corners.value_or(false), antialias,
+ mode.filter == Filter::kNearest && is_interleaved(input));
     return pools && axes == 3 ? result.contiguous()
                               : result;  // PyTorch keeps no other format there
   }
@@ -221,7 +288,7 @@ at::Tensor interpolate_grad(const at::Tensor& grad, at::IntArrayRef input_size,
                             at::ArrayRef<double> scale_factor, std::string_view mode,
                             bool align_corners, bool antialias) {
   return call<resizing::SizedInterpolate<true>>(grad, c10::fromIntArrayRefSlow(input_size),
-                                                scale_factor, mode, align_corners, antialias);
+                                                scale_factor, mode, align_corners, antialias, resizing::is_interleaved(grad));
 }
 
 }  // namespace torch_gradops

@@ -98,6 +98,7 @@ at::Tensor apply_plain_node(const char* name, const Call& call, Backward backwar
 at::Tensor forward_in(AutogradContext* context, const Call& call, Wanted wanted) {
   at::Tensor result = call.compute();  // first, since saving trusts the arguments
   Saved saved = call.save(wanted);
+  context->set_materialize_grads(false);
   context->save_for_backward(std::move(saved.tensors));
   context->saved_data.reserve(saved.values.size() + 1);
   for (size_t i = 0; i < saved.values.size(); ++i) {
@@ -108,17 +109,19 @@ at::Tensor forward_in(AutogradContext* context, const Call& call, Wanted wanted)
 }
 
 Tensors backward_in(AutogradContext* context, const at::Tensor& grad, Backward backward) {
+  const size_t inputs = context->saved_data.at("inputs").toInt();
+  const size_t arguments = inputs + 2;  // Function::forward's other two have no gradient
+  if (!grad.defined()) return Tensors(arguments);
   Saved saved;
   saved.tensors = context->get_saved_variables();
   saved.values.resize(context->saved_data.size() - 1);
   for (size_t i = 0; i < saved.values.size(); ++i) {
     saved.values[i] = context->saved_data.at(value_key(i));
   }
-  const size_t inputs = context->saved_data.at("inputs").toInt();
   Wanted wanted;
   for (size_t i = 0; i < inputs; ++i) wanted[i] = context->needs_input_grad(i);
   Tensors grads = backward(grad, wanted, saved);
-  grads.resize(inputs + 2);  // Function::forward's other two arguments have none
+  grads.resize(arguments);
   return grads;
 }
 

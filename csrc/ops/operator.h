@@ -155,10 +155,13 @@ struct Kernel<Op, at::Tensor(Arguments...)> {
 
 }  // namespace autograd
 
-// Defines an operator without derivatives. `signature` is its schema after the name.
+// Defines an operator without derivatives. `signature` is its schema after the name. One that waits
+// for the GPU needs the tag cudagraph_unsafe.
 template <typename Op>
-void define_kernels(torch::Library& library, const std::string& signature) {
-  library.def((Op::kName + signature).c_str(), {at::Tag::pt2_compliant_tag});
+void define_kernels(torch::Library& library, const std::string& signature,
+                    std::vector<at::Tag> tags = {}) {
+  tags.push_back(at::Tag::pt2_compliant_tag);
+  library.def((Op::kName + signature).c_str(), {tags.begin(), tags.end()});
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
     library.impl(Op::kName, torch::dispatch(key, &Op::compute));
   }

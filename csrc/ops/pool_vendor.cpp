@@ -3,8 +3,6 @@
 // stride one: there both ends get the larger amount, and the spare first output is dropped.
 #include "ops/pool_vendor.h"
 
-#include <ATen/ops/avg_pool2d.h>
-#include <ATen/ops/avg_pool2d_backward.h>
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/max_pool2d_with_indices_backward.h>
 
@@ -26,11 +24,6 @@ at::Tensor Vendor::without_spares(const at::Tensor& pooled) const {
   return spares_ == conv::Pair{} ? pooled : pooled.slice(2, spares_[0]).slice(3, spares_[1]);
 }
 
-at::Tensor Vendor::average(const at::Tensor& input) const {
-  return without_spares(
-      at::avg_pool2d(input, ksize_, strides_, padding_, rounds_up_, /*count_include_pad=*/false));
-}
-
 std::tuple<at::Tensor, at::Tensor> Vendor::maximum(const at::Tensor& input) const {
   const auto [values, indices] =
       at::max_pool2d_with_indices(input, ksize_, strides_, padding_, kUndilated, rounds_up_);
@@ -44,14 +37,9 @@ void Vendor::spread(const at::Tensor& grad, const at::Tensor& indices, at::Tenso
     return conv::reframe(pooled, spares_, {grad.size(2) + spares_[0], grad.size(3) + spares_[1]},
                          layout);
   };
-  if (indices.defined()) {
-    at::max_pool2d_with_indices_backward_out(result, with_zero_spares(grad), result, ksize_,
-                                             strides_, padding_, kUndilated, rounds_up_,
-                                             with_zero_spares(indices));
-  } else {
-    at::avg_pool2d_backward_out(result, with_zero_spares(grad), result, ksize_, strides_, padding_,
-                                rounds_up_, /*count_include_pad=*/false, std::nullopt);
-  }
+  at::max_pool2d_with_indices_backward_out(result, with_zero_spares(grad), result, ksize_, strides_,
+                                           padding_, kUndilated, rounds_up_,
+                                           with_zero_spares(indices));
 }
 
 }  // namespace torch_gradops::pool

@@ -1,4 +1,4 @@
-// Pooling through ATen's kernels. Tensors have NCHW axes, and results may be views.
+// Max pooling through ATen's kernels. Tensors have NCHW axes, and results may be views.
 #pragma once
 
 #include <tuple>
@@ -14,10 +14,9 @@ class Vendor {
  public:
   Vendor(const Plane& plane, conv::Padding padding);
 
-  at::Tensor average(const at::Tensor& input) const;
   std::tuple<at::Tensor, at::Tensor> maximum(const at::Tensor& input) const;
 
-  // The gradient of the average, or with indices that of the maximum. Fills `result`.
+  // The maximum's gradient. Fills `result`.
   void spread(const at::Tensor& grad, const at::Tensor& indices, at::Tensor& result,
               at::MemoryFormat layout) const;
 

@@ -1,5 +1,7 @@
 #include "ops/pool_windows.h"
 
+#include <ATen/OpMathType.h>
+
 #include <algorithm>
 
 #include "core/pool.h"
@@ -8,6 +10,8 @@
 
 namespace torch_gradops::pool {
 namespace {
+
+constexpr int64_t kMostFloatTerms = 256;  // of a float32 sum that stays within 1e-5
 
 conv::Sliding parse_sliding(const char* op, at::IntArrayRef strides, std::string_view padding,
                             std::string_view data_format) {
@@ -110,12 +114,7 @@ at::Tensor Windows::resampled(const at::Tensor& image, const Shape& shape, bool 
   const auto axis = [&](size_t index, int sources, int targets) {
     const conv::Axis window =
         sliding_.axis(static_cast<int>(index), sources, targets, ksize_[index]);
-    return resizing::Axis{.sources = sources,
-                          .targets = targets,
-                          .filter = kFilter,
-                          .scale = static_cast<float>(window.stride),
-                          .window = window.taps,
-                          .before = window.before};
+    return resizing::Axis::windows(sources, targets, window.taps, window.stride, window.before);
   };
   return conv::with_exact_strides(
       resizing::resample_unchecked({op_, adjoint, sliding_.format, 2, kFilter, axis}, image,
@@ -126,9 +125,7 @@ at::Tensor Windows::resampled(const at::Tensor& image, const Shape& shape, bool 
 at::Tensor Windows::average(const at::Tensor& input) const {
   const Shape shape = output_shape("input", input.sym_sizes(), input.scalar_type());
   if (has_no_data(input, shape)) return new_like(input, shape, input.scalar_type());
-  if (!on_gpu(input)) return resampled(input, shape, false);
-  const at::Tensor image = sliding_.as_nchw(input).contiguous(layout_for(input));
-  return finish(Vendor(plane_of(image), sliding_.padding).average(image), input);
+  return resampled(input, shape, false);
 }
 
 std::tuple<at::Tensor, at::Tensor> Windows::maximum(const at::Tensor& input) const {
@@ -150,14 +147,17 @@ at::Tensor Windows::spread(const at::Tensor& grad, const at::Tensor& indices,
   const Shape shape = input_shape(grad, input_size);
   if (grad.is_meta()) return new_like(grad, shape, grad.scalar_type());
   if (grad.numel() == 0) return new_like(grad, shape, grad.scalar_type()).zero_();
-  if (!indices.defined() && !on_gpu(grad)) return resampled(grad, shape, true);
+  if (!indices.defined()) return resampled(grad, shape, true);
 
   // Overlapping windows are added in the result's own type.
-  const bool overlaps = ksize_[0] > sliding_.strides[0] || ksize_[1] > sliding_.strides[1];
-  const bool widens = overlaps && grad.element_size() < 4;
+  const int64_t overlap =
+      ceil_div(ksize_[0], sliding_.strides[0]) * ceil_div(ksize_[1], sliding_.strides[1]);
+  const at::ScalarType sum_type = overlap > kMostFloatTerms ? at::kDouble
+                                  : overlap > 1             ? at::toOpMathType(grad.scalar_type())
+                                                            : grad.scalar_type();
   const at::MemoryFormat layout = layout_for(grad);
-  const at::Tensor upstream = sliding_.as_nchw(widens ? grad.to(at::kFloat) : grad);
-  const at::Tensor places = indices.defined() ? sliding_.as_nchw(indices) : indices;
+  const at::Tensor upstream = sliding_.as_nchw(grad.to(sum_type));
+  const at::Tensor places = sliding_.as_nchw(indices);
   at::Tensor result =
       new_result(grad, {upstream.size(0), upstream.size(1), input_size[0], input_size[1]},
                  upstream.scalar_type(), layout);
@@ -166,7 +166,7 @@ at::Tensor Windows::spread(const at::Tensor& grad, const at::Tensor& indices,
   } else {
     scatter_on_cpu(op_, upstream.contiguous(layout), places.contiguous(layout), result, layout);
   }
-  return finish(widens ? result.to(grad.scalar_type()) : result, grad);
+  return finish(result.to(grad.scalar_type()), grad);
 }
 
 at::Tensor Windows::average_grad(const at::Tensor& grad, c10::SymIntArrayRef input_size) const {
@@ -187,7 +187,11 @@ at::Tensor Windows::maximum_grad(const at::Tensor& grad, const at::Tensor& indic
 
 at::Tensor Windows::take(const at::Tensor& image, const at::Tensor& indices) const {
   const at::Tensor places = sliding_.as_nchw(indices);
-  const at::Tensor taken = sliding_.as_nchw(image).flatten(2).gather(2, places.flatten(2));
+  // The vmap of `jacobian(vectorize=True)` has no rule for flatten.
+  const auto as_planes = [](const at::Tensor& x) {
+    return x.reshape_symint({x.sym_size(0), x.sym_size(1), x.sym_size(2) * x.sym_size(3)});
+  };
+  const at::Tensor taken = as_planes(sliding_.as_nchw(image)).gather(2, as_planes(places));
   return sliding_.from_nchw(taken.reshape_symint(places.sym_sizes()));
 }
 

@@ -1,6 +1,10 @@
 #include "ops/resample.h"
 
+#include <ATen/OpMathType.h>
+#include <ATen/ops/empty_like.h>
+
 #include "core/resize.h"
+#include "core/resize_long_band.h"
 #include "ops/device.h"
 
 namespace torch_gradops::resizing {
@@ -34,6 +38,68 @@ at::ScalarType result_type(const Resampling& how, at::ScalarType type) {
   return type;
 }
 
+// Whether an axis has one target, which is the mean of all of its sources.
+bool is_whole_mean(const Axis& axis) {
+  return axis.targets == 1 && is_flat(axis.filter) && axis.taps(0).count == axis.sources;
+}
+
+bool is_identity(const Axis& axis) {
+  return axis.sources == axis.targets &&
+         (axis.sources == 1 || (axis.filter == Filter::kWindow && axis.window == 1));
+}
+
+// The kernels work along x, so a thin image is turned to lie that way, and the axes of a global
+// mean join.
+void gather_along_x(Axis& z, Axis& y, Axis& x) {
+  for (int turn = 0; turn < 2; ++turn) {
+    if (x.sources == 1 && x.targets == 1) {
+      x = std::exchange(y, std::exchange(z, Axis{}));
+    } else if (is_whole_mean(x) && is_whole_mean(y) && int64_t{x.sources} * y.sources < 1 << 30) {
+      x = Axis::between(x.sources * y.sources, 1, Filter::kBins, Coordinates::kHalfPixel);
+      y = std::exchange(z, Axis{});
+    }
+  }
+}
+
+// Which of z, y and x need a pass of their own.
+std::array<bool, 3> long_axes(const Separable& job, bool global_mean, Backend backend) {
+  const int z = job.z.reach(1), y = job.y.reach(1), x = job.x.reach(1);
+  constexpr int kMost = Separable::kMostTaps;
+  // The CPU's tiles need rows to fill their lanes, and pay for every tap of overlapping windows.
+  const bool row_of_means = backend != Backend::kCuda && job.inner == 1 &&
+                            (job.x.axis.filter == Filter::kWindow || job.x.axis.filter == Filter::kBins);
+  const int most_x = !row_of_means ? kMost : job.planes() * job.y.outputs() < 8 ? 8 : 32;
+  return {z > kMost || (y <= kMost && z * y > Separable::kMostVolumeTaps), y > kMost,
+          x > most_x || global_mean};
+}
+
+// Runs the long axes one by one, and leaves the rest to Separable. The result has accumulators.
+void run_in_passes(c10::Device device, Separable job, const std::array<bool, 3>& is_long,
+                   backend::Scratch& scratch) {
+  const std::array bands{&job.z, &job.y, &job.x};
+  const auto is_done = [&] {
+    return std::ranges::all_of(bands, [](const Band* band) { return is_identity(band->axis); });
+  };
+  const Dtype real = job.dtype == Dtype::kFloat64 ? Dtype::kFloat64 : Dtype::kFloat32;
+  for (size_t index = 0; index < bands.size(); ++index) {
+    if (!is_long[index]) continue;
+    LongBand pass{job.input, job.output, job.dtype, job.outer, job.inner,
+                  LongTable(*bands[index], real == Dtype::kFloat64, scratch), &scratch};
+    for (size_t other = 0; other < bands.size(); ++other) {
+      if (other != index) (other < index ? pass.outer : pass.inner) *= bands[other]->inputs();
+    }
+    const int side = bands[index]->outputs();
+    *bands[index] = {Axis::windows(side, side, 1, 1, 0), false};
+    if (!is_done()) pass.output = scratch.take<std::byte>(pass.output_elements() * element_bytes(real));
+    launch(device, pass.table);
+    launch(device, pass);
+    if (is_done()) return;
+    job.input = pass.output;
+    job.dtype = real;
+  }
+  launch(device, job);
+}
+
 // Both tensors are dense and in one layout, where channels are either innermost or whole planes.
 void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& result,
           bool interleaved) {
@@ -47,13 +113,15 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
     axes[3 - how.axes + index] = how.axis(index, how.adjoint ? to : from, how.adjoint ? from : to);
   }
   auto& [z, y, x] = axes;
-  // The kernels work along x, so a thin image is turned to lie that way.
-  for (int turn = 0; turn < 2 && x.sources == 1 && x.targets == 1; ++turn)
-    x = std::exchange(y, std::exchange(z, Axis{}));
+  gather_along_x(z, y, x);
   if (only_copies(how)) {
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
                                           inner * input.element_size(), z, y, x});
   }
+  const bool global_mean = x.sources > 1 && is_whole_mean(x) && z.sources == 1 && z.targets == 1 &&
+ y.sources == 1 && y.targets == 1;
+  if (global_mean && how.adjoint) return void(result.copy_(input.div(x.sources)));
+
   TensorScratch scratch(input);
   if (is_normalized(x.filter) || is_normalized(y.filter)) {
     TotalWeights sums{y, x, c10::toRealValueType(result.scalar_type()) == at::kDouble, nullptr};
@@ -66,14 +134,22 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
       input.scalar_type() == at::kByte
           ? Dtype::kUInt8
           : kernel_dtype(how.op, "input", c10::toRealValueType(input.scalar_type()));
-  launch(input.device(), Separable{input.const_data_ptr(),
-                                   result.mutable_data_ptr(),
-                                   dtype,
-                                   outer,
-                                   input.is_complex() ? 2 * inner : inner,
-                                   {z, how.adjoint},
-                                   {y, how.adjoint},
-                                   {x, how.adjoint}});
+  Separable job{input.const_data_ptr(),
+                result.mutable_data_ptr(),
+                dtype,
+                outer,
+                input.is_complex() ? 2 * inner : inner,
+                {z, how.adjoint},
+                {y, how.adjoint},
+                {x, how.adjoint}};
+  const std::array<bool, 3> is_long = long_axes(job, global_mean, backend_for(input.device()));
+  if (is_long == std::array<bool, 3>{}) return launch(input.device(), job);
+
+  const at::ScalarType wide = at::toOpMathType(result.scalar_type());
+  const at::Tensor sums = wide == result.scalar_type() ? result : at::empty_like(result, wide);
+  job.output = sums.mutable_data_ptr();
+  run_in_passes(input.device(), job, is_long, scratch);
+  if (!sums.is_same(result)) result.copy_(sums);
 }
 
 }  // namespace

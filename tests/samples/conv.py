@@ -28,6 +28,11 @@ class Strided(nn.Module):
         return tg.conv2d(x, w, b, 2, "SAME")
 
 
+class Padded(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv2d(x, w, b, padding="SAME")
+
+
 class GroupedAndDilated(nn.Module):
     def forward(self, x, w):
         pads = [0, 0, 0, 3, 2, 1, 0, 0]
@@ -66,6 +71,12 @@ SAMPLES = [
         Strided(),
         lambda x, w, b: reference.conv2d(x, w, b, 2, "SAME"),
         lambda n, h, w: noise((n, 5, h, w), (4, 5, 3, 3), 4),
+    ),
+    layer(
+        "conv2d-wide",
+        Padded(),
+        lambda x, w, b: reference.conv2d(x, w, b, 1, "SAME"),
+        lambda n, h, w: noise((n, 16, h, w), (16, 16, 3, 3), 16),
         vendor=True,
     ),
     layer(

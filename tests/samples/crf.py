@@ -58,7 +58,8 @@ SAMPLES = [
             torch.randn(3, 3),
         ],
         image_axes=((2, 3), (2, 3), None, None),
-        needs=(range(4),) * 4,
+        # Higher orders start again from the logits and the weights. The image is never needed.
+        needs=((0, 2, 3),) * 4,
         builds_lattice=True,
     ),
     crf_rnn_sample(),
@@ -122,6 +123,9 @@ def bad_calls():
         "theta",
         ("theta_gamma", "positive", "-1"),
         lambda *_: tg.nn.CrfRnn(3, theta_gamma=-1),
+    )
+    yield bad(
+        "CrfRnn", "one class", ("num_classes", "got 1", "CrfRnn(2)"), lambda *_: tg.nn.CrfRnn(1)
     )
     loss = tg.nn.DenseCrfLoss(theta_beta=15)
     yield bad(

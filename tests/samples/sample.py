@@ -17,7 +17,7 @@ class Sample:
     make: Callable
     # For each input, the axes that hold its height and width; None where they do not vary.
     image_axes: tuple = ((2, 3),)
-    # For each input, the inputs that its gradient needs. No other may be saved.
+    # For each input, the inputs that its gradient needs. Just those may be saved.
     needs: tuple = ((),)
     # Whether the op only moves elements, and so takes any type.
     moves: bool = False

@@ -6,8 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._lattice import refuse_onnx
+from .. import _onnx
+from .._recording import recorded
 from .._thetas import Theta, split
+
+_THETAS = ("theta_alpha", "theta_beta", "theta_gamma")
 
 
 def _numbers(op: str, name: str, theta: Theta | None) -> list[float]:
@@ -28,6 +31,53 @@ def _exp(log_scale: Tensor | None) -> Tensor | None:
     return log_scale.to(torch.promote_types(log_scale.dtype, torch.float32)).exp()
 
 
+@recorded(_onnx.lacks("CrfRnn"))
+def _crf_rnn(
+    logits: Tensor,
+    image: Tensor,
+    matrices: tuple[Tensor, Tensor, Tensor],
+    num_iterations: int,
+    thetas: tuple[list[float], list[float], list[float]],
+    log_scales: tuple[Tensor | None, Tensor | None, Tensor | None],
+) -> Tensor:
+    alpha, beta, gamma = thetas
+    spatial = torch.ops.torch_gradops.image_lattice(
+        "CrfRnn", logits, image, False, gamma, _exp(log_scales[2]), beta, None
+    )
+    bilateral = torch.ops.torch_gradops.image_lattice(
+        "CrfRnn", logits, image, True, alpha, _exp(log_scales[0]), beta, _exp(log_scales[1])
+    )
+    return torch.ops.torch_gradops.crf_rnn(logits, spatial, bilateral, *matrices, num_iterations)
+
+
+@recorded(_onnx.lacks("DenseCrfLoss"))
+def _crf_loss(
+    probabilities: Tensor,
+    image: Tensor,
+    mask: Tensor | None,
+    theta_alpha: list[float],
+    theta_beta: list[float],
+    scale_factor: float,
+) -> Tensor:
+    masked, guide = torch.ops.torch_gradops.dense_crf_loss_inputs(
+        probabilities, image, mask, scale_factor
+    )
+    scaled_alpha = [theta * scale_factor for theta in theta_alpha]
+    lattice = torch.ops.torch_gradops.image_lattice(
+        "DenseCrfLoss", masked, guide, True, scaled_alpha, None, theta_beta, None
+    )
+    return torch.ops.torch_gradops.dense_crf_loss(masked, lattice)
+
+
+def _scaled(theta: list[float], log_scale: Tensor) -> list[float]:
+    return (torch.tensor(theta, device="cpu") * log_scale.cpu().float().exp()).tolist()
+
+
+def _shown(theta: list[float]) -> str:
+    numbers = ", ".join(f"{number:g}" for number in theta)
+    return f"({numbers})" if len(theta) > 1 else numbers or "None"
+
+
 class CrfRnn(nn.Module):
     """CRF-RNN (Zheng et al., 2015): mean-field inference as a layer, from logits to logits.
 
@@ -35,7 +85,8 @@ class CrfRnn(nn.Module):
     `theta_beta` may be left out, for 3, only with uint8 images.
 
     With `learn_thetas`, each theta is multiplied by the exponential of a parameter that starts at
-    zero, so it stays positive. `thetas()` gives the current values.
+    zero, so it stays positive. `thetas()` gives the current values. The state dict then also holds
+    the thetas that those multiply, so it loads into a layer that was made with others.
     """
 
     theta_alpha: list[float]
@@ -51,21 +102,27 @@ class CrfRnn(nn.Module):
         theta_beta: Theta | None = None,
         theta_gamma: Theta = 3.0,
         learn_thetas: bool = False,
+        device: torch.types.Device = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if num_classes < 1:
-            raise ValueError(f"CrfRnn: num_classes must be 1 or more, got {num_classes}")
+        if num_classes < 2:
+            raise ValueError(
+                f"CrfRnn: num_classes must be 2 or more, got {num_classes}. For a sigmoid's logit "
+                "z, use CrfRnn(2) on torch.cat([torch.zeros_like(z), z], 1)."
+            )
         if num_iterations < 0:
             raise ValueError(f"CrfRnn: num_iterations must be 0 or more, got {num_iterations}")
         self.num_classes, self.num_iterations = int(num_classes), int(num_iterations)
-        self.spatial_ker_weights = nn.Parameter(3 * torch.eye(num_classes))
-        self.bilateral_ker_weights = nn.Parameter(5 * torch.eye(num_classes))
-        self.compatibility_matrix = nn.Parameter(torch.eye(num_classes))
+        eye = torch.eye(num_classes, device=device, dtype=dtype)
+        self.spatial_ker_weights = nn.Parameter(3 * eye)
+        self.bilateral_ker_weights = nn.Parameter(5 * eye)
+        self.compatibility_matrix = nn.Parameter(eye)
         self.theta_alpha = _numbers("CrfRnn", "theta_alpha", theta_alpha)
         self.theta_beta = _numbers("CrfRnn", "theta_beta", theta_beta)
         self.theta_gamma = _numbers("CrfRnn", "theta_gamma", theta_gamma)
         self.log_alpha_scale, self.log_beta_scale, self.log_gamma_scale = (
-            nn.Parameter(torch.zeros(max(len(theta), 1))) if learn_thetas else None
+            nn.Parameter(eye.new_zeros(max(len(theta), 1))) if learn_thetas else None
             for theta in (self.theta_alpha, self.theta_beta, self.theta_gamma)
         )
 
@@ -101,32 +158,44 @@ class CrfRnn(nn.Module):
             "theta_gamma": (self.theta_gamma, self.log_gamma_scale),
         }
         return {
-            name: start if scale is None else (torch.tensor(start) * scale.cpu().exp()).tolist()
+            name: start if scale is None else _scaled(start, scale)
             for name, (start, scale) in starts.items()
         }
 
     def forward(self, logits: Tensor, image: Tensor) -> Tensor:
-        refuse_onnx("CrfRnn")
-        alpha, beta = _exp(self.log_alpha_scale), _exp(self.log_beta_scale)
-        gamma = _exp(self.log_gamma_scale)
-        spatial = torch.ops.torch_gradops.image_lattice(
-            "CrfRnn", logits, image, False, self.theta_gamma, gamma, self.theta_beta, None
-        )
-        bilateral = torch.ops.torch_gradops.image_lattice(
-            "CrfRnn", logits, image, True, self.theta_alpha, alpha, self.theta_beta, beta
-        )
-        return torch.ops.torch_gradops.crf_rnn(
+        return _crf_rnn(
             logits,
-            spatial,
-            bilateral,
-            self.spatial_ker_weights,
-            self.bilateral_ker_weights,
-            self.compatibility_matrix,
+            image,
+            (self.spatial_ker_weights, self.bilateral_ker_weights, self.compatibility_matrix),
             self.num_iterations,
+            (self.theta_alpha, self.theta_beta, self.theta_gamma),
+            (self.log_alpha_scale, self.log_beta_scale, self.log_gamma_scale),
         )
 
+    def _stored_thetas(self, prefix: str) -> dict[str, str]:
+        """Map keys of the state dict to attributes. Buffers would be rounded by `.half()`."""
+        learns = self.log_alpha_scale is not None
+        return {f"{prefix}initial_{name}": name for name in _THETAS if learns}
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for key, name in self._stored_thetas(prefix).items():
+            destination[key] = torch.tensor(getattr(self, name), dtype=torch.float64, device="cpu")
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        # Stored format 1 lacks these keys, and means the thetas that this layer was made with.
+        for key, name in self._stored_thetas(prefix).items():
+            if key in state_dict:
+                setattr(self, name, _numbers("CrfRnn", name, state_dict.pop(key)))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
     def extra_repr(self) -> str:
-        return f"{self.num_classes}, num_iterations={self.num_iterations}"
+        scale = self.log_alpha_scale
+        given = {name: getattr(self, name) for name in _THETAS}
+        thetas = given if scale is None or scale.is_meta else self.thetas()
+        shown = "".join(f", {name}={_shown(theta)}" for name, theta in thetas.items())
+        learns = "" if scale is None else ", learn_thetas=True"
+        return f"{self.num_classes}, num_iterations={self.num_iterations}{shown}{learns}"
 
 
 class DenseCrfLoss(nn.Module):
@@ -134,7 +203,7 @@ class DenseCrfLoss(nn.Module):
 
     It is `-sum(p * bilateral(p)) / N`, with `p` the masked probabilities, and is at least float32.
     `theta_beta` may be left out, for 15, only with uint8 images. With `scale_factor`, the inputs
-    are resized first and `theta_alpha` is scaled alike.
+    are resized first and `theta_alpha` is scaled alike. One channel is a sigmoid's probability.
     """
 
     theta_alpha: list[float]
@@ -154,12 +223,10 @@ class DenseCrfLoss(nn.Module):
 
     def forward(self, probabilities: Tensor, image: Tensor, mask: Tensor | None = None) -> Tensor:
         """Take probabilities from 0 to 1, and a mask of [N, H, W] or [N, 1, H, W]."""
-        refuse_onnx("DenseCrfLoss")
-        masked, guide = torch.ops.torch_gradops.dense_crf_loss_inputs(
-            probabilities, image, mask, self.scale_factor
+        return _crf_loss(
+            probabilities, image, mask, self.theta_alpha, self.theta_beta, self.scale_factor
         )
-        theta_alpha = [theta * self.scale_factor for theta in self.theta_alpha]
-        lattice = torch.ops.torch_gradops.image_lattice(
-            "DenseCrfLoss", masked, guide, True, theta_alpha, None, self.theta_beta, None
-        )
-        return torch.ops.torch_gradops.dense_crf_loss(masked, lattice)
+
+    def extra_repr(self) -> str:
+        thetas = f"theta_alpha={_shown(self.theta_alpha)}, theta_beta={_shown(self.theta_beta)}"
+        return f"{thetas}, scale_factor={self.scale_factor:g}"

@@ -20,7 +20,7 @@ TORCH_GRADOPS_API at::Tensor interpolate(
     std::optional<bool> recompute_scale_factor = std::nullopt, bool antialias = false);
 
 // The adjoint, given the input's sides. `scale_factor` is empty if the size was given or
-// recomputed.
+// recomputed. `grad` has the input's layout, which decides the pixels of the nearest modes.
 TORCH_GRADOPS_API at::Tensor interpolate_grad(const at::Tensor& grad, at::IntArrayRef input_size,
                                               at::ArrayRef<double> scale_factor = {},
                                               std::string_view mode = "nearest",

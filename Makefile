@@ -21,7 +21,7 @@ SEED ?= 0
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 NATIVE_SOURCES = $(shell find benchmarks csrc cuda tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: build consumer rivals demo sweep test test-cpp test-long test-large test-install test-sanitized test-sanitized-emulation test-sanitized-cuda bench lint format clean
+.PHONY: build consumer rivals demo gpu-check sweep test test-cpp test-long test-large test-install test-sanitized test-sanitized-emulation test-sanitized-cuda bench lint format clean
 
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet build_ext --inplace
@@ -79,6 +79,10 @@ test-sanitized-cuda: build
 	    $(PYTHON) -m pytest -m "kernels and not large" -k cuda || exit; \
 	done
 
+# It builds by itself, and installs nothing: with no .venv, it uses the python3 that is there.
+gpu-check:
+	$(if $(filter-out $(wildcard $(ENVIRONMENT)),$(ENVIRONMENT)),python3,$(PYTHON)) -m benchmarks.gpu_check
+
 test-large: build
 	$(PYTHON) -m pytest -m large
 
@@ -91,6 +95,7 @@ sweep: consumer rivals
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 10 --worst 5 --huge
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 20 --worst 5 --via torchscript
 	$(PYTHON) -m benchmarks.sweep --seed $(SEED) --cases 6 --worst 5 --via compile
+	$(PYTHON) -m benchmarks.sweep.accelerated --seed $(SEED)
 	cmake --build $(SWEEP)
 	$(SWEEP)/sweep $(SEED)
 

@@ -3,25 +3,33 @@
 import argparse
 import importlib
 import os
-import re
+import time
 from pathlib import Path
 from types import ModuleType
 
 import torch
 import torch._functorch.config
-from tqdm import tqdm
 
 from . import report
-from .measure import compare
+from .measure import SETTINGS, compare, each
 
-FAMILIES = ("resize", "interpolate", "conv", "slice", "lattice", "crf", "models", "growth")
+FAMILIES = (
+    "resize",
+    "interpolate",
+    "conv",
+    "routes",
+    "slice",
+    "lattice",
+    "crf",
+    "models",
+    "growth",
+)
 
 
 def measure_cases(family: ModuleType, options: argparse.Namespace) -> list[report.Row]:
-    cases = family.cases(options.device)
-    chosen = [case for case in cases if re.search(options.only, f"{case.group} {case.name}")]
     rows = []
-    for case in tqdm(chosen, desc=family.__name__, unit="row", leave=False, disable=None):
+    cases = family.cases(options.device)
+    for case in each(cases, family.__name__, lambda case: f"{case.group} {case.name}"):
         ops = {"ours": case.ours, "eager": case.eager, **case.others}
         if options.compile:
             torch.compiler.reset()
@@ -38,8 +46,15 @@ def main() -> None:
     )
     parser.add_argument("--only", default="", help="a regular expression that picks rows")
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument(
+        "--quick", type=float, metavar="SECONDS", help="a first look, which stops after this long"
+    )
     parser.add_argument("--out", type=Path, help="a folder for the tables and plots")
     options = parser.parse_args()
+    SETTINGS.only = options.only
+    if options.quick:
+        SETTINGS.quick, SETTINGS.deadline = True, time.monotonic() + options.quick
+        options.compile = False
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     torch.backends.cudnn.benchmark = True
     torch._functorch.config.donated_buffer = False  # backward runs many times on one graph
@@ -52,7 +67,7 @@ def main() -> None:
         stem = f"{name}-{options.device.type}"
         if rows:
             sections += [f"![Speed against eager PyTorch]({stem}.png)\n", report.tables(rows)]
-        if hasattr(family, "extra_tables") and not options.only:
+        if hasattr(family, "extra_tables") and not (rows and (options.only or options.quick)):
             sections += family.extra_tables(options.device)
         page = "\n".join(sections)
         print(page)

@@ -5,12 +5,11 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 import torch_gradops as tg
 
 from .case import Op
-from .measure import peak_bytes, wall_times
+from .measure import SETTINGS, each, peak_bytes, wall_times
 from .report import markdown, milliseconds
 from .scenes import Pydensecrf, guide
 
@@ -40,7 +39,7 @@ def row(scene: str, labels: int, alpha: float, beta: float, device: torch.device
     logits = torch.randn(1, labels, *image.shape[2:], device=device)
     ours = [partial(call, logits, image) for call in calls(labels, alpha, beta, device)]
     rivals = []
-    if device.type == "cpu" and image.dim() == 4:
+    if device.type == "cpu" and image.dim() == 4 and not SETTINGS.quick:
         rival = Pydensecrf(logits, image)
         rivals.append(lambda: rival.model(3, (alpha, beta)).inference(10))
     inference, training, *theirs = wall_times([*ours, *rivals], device, rounds=5)
@@ -68,11 +67,12 @@ def batch_rows(device: torch.device, batch: int = 16) -> Iterator[list[str]]:
 def extra_tables(device: torch.device) -> list[str]:
     header = ["workload", "`dense_crf`, 10 iterations", "pydensecrf, 10 iterations"]
     header += ["`CrfRnn`, 5 iterations, forward and backward", "peak MiB of the two"]
-    rows = [
-        row(*workload, device) for workload in tqdm(WORKLOADS, "crf", leave=False, disable=None)
-    ]
+    rows = [row(*workload, device) for workload in each(WORKLOADS, "crf")]
+    singles = "Milliseconds per image, float32, set-up included.\n\n" + markdown(header, rows)
+    if SETTINGS.quick:
+        return [singles]
     return [
-        "Milliseconds per image, float32, set-up included.\n\n" + markdown(header, rows),
+        singles,
         "The same calls on 16 images, with 21 labels and thetas 80 and 13.\n\n"
         + markdown(["", "as one batch", "one by one"], batch_rows(device)),
     ]

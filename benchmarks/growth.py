@@ -5,12 +5,11 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 import torch_gradops as tg
 
 from .case import noise
-from .measure import peak_bytes, wall_times
+from .measure import each, peak_bytes, wall_times
 from .report import markdown, milliseconds
 from .scenes import guide
 
@@ -58,7 +57,7 @@ def row(name: str, device: torch.device) -> list[str]:
 
 def extra_tables(device: torch.device) -> list[str]:
     header = ["op", "ms", "peak MiB", "ten times the images", "ten times the pixels"]
-    rows = [row(name, device) for name in tqdm(OPS, "growth", leave=False, disable=None)]
+    rows = [row(name, device) for name in each(OPS, "growth")]
     return [
         f"Forward plus backward on float32 {list(SHAPE)}. The last two columns are how many times "
         "the time / the memory grow.\n\n" + markdown(header, rows)

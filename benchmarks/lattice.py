@@ -2,11 +2,10 @@
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 import torch_gradops as tg
 
-from .measure import peak_bytes, wall_times
+from .measure import SETTINGS, each, peak_bytes, wall_times
 from .report import markdown, milliseconds
 from .scenes import Pydensecrf, guide
 
@@ -60,7 +59,7 @@ def row(name: str, device: torch.device) -> list[str]:
         whole,
     ]
     build, apply, gradient, both = wall_times(tasks, device)
-    has_rival = device.type == "cpu" and image.dim() == 4
+    has_rival = device.type == "cpu" and image.dim() == 4 and not SETTINGS.quick
     rival = rival_seconds(values, image, position, color) if has_rival else None
     return [
         name,
@@ -76,5 +75,5 @@ def row(name: str, device: torch.device) -> list[str]:
 def extra_tables(device: torch.device) -> list[str]:
     header = ["workload", "vertices", "`build_lattice`", "`lattice_filter`"]
     header += ["features' gradient, in applications", "`high_dim_filter`", "its peak MiB"]
-    rows = [row(name, device) for name in tqdm(WORKLOADS, "lattice", leave=False, disable=None)]
+    rows = [row(name, device) for name in each(WORKLOADS, "lattice")]
     return ["Milliseconds, float32, NCHW.\n\n" + markdown([*header, "pydensecrf"], rows)]

@@ -1,20 +1,48 @@
 """Times and peak memory, on the CPU and on CUDA."""
 
+import math
+import re
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
+from tqdm import tqdm
 
 from .case import Op
 
 Task = Callable[[], object]
-ROUND_SECONDS = 0.02
+Item = TypeVar("Item")
+
+
+@dataclass
+class Settings:
+    only: str = ""  # a regular expression that picks rows
+    deadline: float = math.inf  # after which no row starts
+    quick: bool = False  # a first look, with fewer and shorter rounds
+
+
+SETTINGS = Settings()
+
+
+def each(items: Iterable[Item], title: str, label: Callable[[Item], str] = str) -> Iterator[Item]:
+    """Yield the rows that were asked for, while there is time."""
+    chosen = [item for item in items if re.search(SETTINGS.only, label(item))]
+    for done, item in enumerate(tqdm(chosen, title, leave=False, disable=None)):
+        if done > 0 and time.monotonic() > SETTINGS.deadline:
+            print(f"{title}: out of time after {done} of {len(chosen)} rows.\n")
+            return
+        yield item
+
+
+def _rounds(usual: int) -> range:
+    return range(2 if SETTINGS.quick else usual)
 
 
 @dataclass
@@ -52,10 +80,10 @@ def _time_once(task: Task, device: torch.device) -> float:
 def median_times(tasks: Sequence[Task], device: torch.device, rounds: int = 5) -> list[float]:
     """Time the tasks in turns, so that a busy spell of the machine slows all of them alike."""
     samples: list[list[float]] = [[] for _ in tasks]
-    for _ in range(rounds):
+    for _ in _rounds(rounds):
         for task, times in zip(tasks, samples, strict=True):
             task()
-            deadline = time.perf_counter() + ROUND_SECONDS
+            deadline = time.perf_counter() + (0.004 if SETTINGS.quick else 0.02)
             times.append(_time_once(task, device))
             while time.perf_counter() < deadline:
                 times.append(_time_once(task, device))
@@ -75,11 +103,23 @@ def wall_times(tasks: Sequence[Task], device: torch.device, rounds: int = 7) -> 
         return time.perf_counter()
 
     samples: list[list[float]] = [[] for _ in tasks]
-    for _ in range(rounds):
+    for _ in _rounds(rounds):
         for task, times in zip(tasks, samples, strict=True):
             start = finish(task)
             times.append(finish(task) - start)
     return [statistics.median(times) for times in samples]
+
+
+def switched(task: Task, enabled: bool) -> Task:
+    """Make a task run with `accelerate` on or off, so that the two can take turns."""
+    switch = torch.ops.torch_gradops._accelerate.default  # less the set-up for `torch.compile`
+
+    def run() -> None:
+        switch(enabled)
+        task()
+        switch(False)
+
+    return run
 
 
 def peak_bytes(task: Task, device: torch.device) -> int:

@@ -43,7 +43,7 @@ function(add_objects name)
   target_link_libraries(${name} PRIVATE gradops_options TorchGradops::libtorch)
 endfunction()
 
-file(GLOB ops_sources CONFIGURE_DEPENDS ops/*.cpp)
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 file(GLOB cuda_sources CONFIGURE_DEPENDS ../cuda/*.cu)
 

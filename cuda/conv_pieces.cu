@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(kThreads) add(const Convolution job, const Pie
   for (int other = 1; other < kWarps; ++other) sum += totals[other * kWarp + lane];
   const int outs = job.groups * job.out_channels, rest = element / outs;
   const int tap = rest / job.in_channels;
-  *job.filter.at<T>(element % outs, rest % job.in_channels, 0, tap) = static_cast<T>(static_cast<Real>(sum));
+  *job.filter.at<T>(element % outs, rest % job.in_channels, 0, tap) =
+      static_cast<T>(static_cast<Real>(sum));
 }
 
 }  // namespace
@@ -50,8 +51,7 @@ Pieces Pieces::plan(const Convolution& job, int64_t work, int64_t least, int64_t
 
 void add_pieces(const backend::Cuda& gpu, const Convolution& job, const Pieces& pieces) {
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
-    const Grid grid{ceil_div<int64_t>(pieces.elements, kWarp), kThreads,
-                    kThreads * sizeof(double)};
+    const Grid grid{ceil_div<int64_t>(pieces.elements, kWarp), kThreads, kThreads * sizeof(double)};
     launch(gpu, grid, add<T>, job, pieces);
   });
 }

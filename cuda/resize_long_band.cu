@@ -62,9 +62,9 @@ __global__ void __launch_bounds__(kThreads)
   if (live) {
     const Span taps = job.piece_of(span, piece, teams.pieces);
     const int64_t pixel = line / outputs * job.table.band.inputs() + span.first;
-    totals[threadIdx.x] =
-        sum_taps(static_cast<const In*>(job.input) + pixel * job.inner + channel, job.inner,
-                 job.table.weights_of<Real>(output, span), taps.first + member, taps.end(), members);
+    totals[threadIdx.x] = sum_taps(static_cast<const In*>(job.input) + pixel * job.inner + channel,
+                                   job.inner, job.table.weights_of<Real>(output, span),
+                                   taps.first + member, taps.end(), members);
   }
   for (int half = members / 2; half > 0; half /= 2) {
     __syncthreads();
@@ -91,11 +91,11 @@ void run_typed(const backend::Cuda& gpu, const LongBand& job) {
   constexpr int kLeastTaps = 16;  // of one thread, to repay finding its place
   const unsigned lanes = std::bit_ceil<unsigned>(std::min<int64_t>(job.inner, kWarp));
   const int pieces = job.pieces(lanes, /*enough_tasks=*/512);
-  const unsigned members =
-      std::bit_floor(std::clamp<unsigned>(job.table.taps / pieces / kLeastTaps, 1, kThreads / lanes));
-  const Teams teams{std::countr_zero(lanes), std::countr_zero(members),
-                    ceil_div<int64_t>(job.inner, lanes), pieces,
-                    pieces > 1 ? job.scratch->take<double>(pieces * job.output_elements()) : nullptr};
+  const unsigned members = std::bit_floor(
+      std::clamp<unsigned>(job.table.taps / pieces / kLeastTaps, 1, kThreads / lanes));
+  const Teams teams{
+      std::countr_zero(lanes), std::countr_zero(members), ceil_div<int64_t>(job.inner, lanes),
+      pieces, pieces > 1 ? job.scratch->take<double>(pieces * job.output_elements()) : nullptr};
   Grid grid = Grid::covering(pieces * job.outer * job.table.band.outputs() * teams.chunks * lanes *
                              members);
   grid.shared_bytes = kThreads * sizeof(double);

@@ -149,7 +149,8 @@ __global__ void __launch_bounds__(kThreads)
         if (job.x.interpolates() && span.count == 2) {
 #pragma unroll
           for (int r = 0; r < kRows; ++r, from += tiles.pitch)
-            sums[r][i] = between(*from, from[channels], x.weights[column], x.weights[x.size + column]);
+            sums[r][i] =
+                between(*from, from[channels], x.weights[column], x.weights[x.size + column]);
           continue;
         }
 #pragma unroll 2

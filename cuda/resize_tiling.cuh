@@ -60,7 +60,7 @@ inline int even_part(int64_t total, int64_t most, int unit) {
 
 // Nothing if even the smallest tile overflows shared memory. No side of a tile much exceeds `most`.
 inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape& shape,
- int most = tiling::kMostColumns) {
+                                           int most = tiling::kMostColumns) {
   using namespace tiling;
   const int64_t height = job.y.outputs(), width = job.x.outputs();
   const int multiprocessors = cuda::multiprocessors();
@@ -91,7 +91,8 @@ inline std::optional<Tiling> choose_tiling(const Separable& job, const TileShape
       shape.thread_rows;
   const int rows = even_part(height, std::min<int64_t>({lines, most, 256}), shape.thread_rows);
   // With sides below 2^24, 127 volumes keep a plane number within an int.
-  const int64_t planes = std::clamp<int64_t>(lines / rows, 1, std::min<int64_t>({job.planes(), most, 127}));
+  const int64_t planes =
+      std::clamp<int64_t>(lines / rows, 1, std::min<int64_t>({job.planes(), most, 127}));
   const int64_t plane_taps = job.z.reach(1), row_taps = job.y.reach(1),
                 column_taps = job.x.reach(1);
   const int64_t shared_bytes =

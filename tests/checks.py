@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 import torch
 
+import torch_gradops as tg
+
 # The largest error allowed, as a share of the largest expected value. The 16-bit figures leave
 # room for one rounding of the result, and none for sums in 16 bits.
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 FLOATS = list(TOLERANCE)
 
 
-def assert_near(actual, expected, dtype=None):
+def assert_near(actual, expected, dtype=None, slack=0):
     expected = expected.detach().cpu().double()
     finite = expected[expected.isfinite()]
     scale = float(finite.abs().max()) if finite.numel() else 0.0
@@ -20,7 +22,7 @@ def assert_near(actual, expected, dtype=None):
         actual.detach().cpu().double(),
         expected,
         rtol=0,
-        atol=TOLERANCE[dtype or actual.dtype] * scale,
+        atol=(TOLERANCE[dtype or actual.dtype] + slack) * scale,
         equal_nan=True,
     )
 
@@ -83,6 +85,15 @@ def thread_count(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def acceleration(enabled):
+    tg.accelerate(enabled=enabled)
+    try:
+        yield
+    finally:
+        tg.accelerate(enabled=False)
 
 
 def events(task):

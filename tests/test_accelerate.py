@@ -1,143 +1,115 @@
-"""`accelerate`, on models that were written without it in mind."""
+"""`accelerate`, under PyTorch's tools and in models that were written without it in mind."""
 
 import copy
 import io
-import pickle
 import threading
+from functools import partial
+from pathlib import Path
 
 import pytest
-import timm
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import nn
-from torch.nn.functional import interpolate as renamed
+from torch._inductor import config
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.checkpoint import checkpoint
-from torchvision.models import segmentation
+from torch.utils.flop_counter import FlopCounterMode
 
 import torch_gradops as tg
+from benchmarks.networks import NETWORKS, outputs_of
 
 from . import torchscript
-from .checks import assert_near, assert_same
+from .checks import acceleration, assert_near, assert_same, both_ways, events, run_python
+
+RESIZES = {"upsample_bilinear2d", "upsample_bilinear2d_backward"}
+CONVOLUTIONS = {"convolution", "convolution_backward"}
 
 
-def segformer():
-    config = transformers.SegformerConfig(depths=[1] * 4, decoder_hidden_size=16, num_labels=3)
-    return transformers.SegformerForSemanticSegmentation(config)
-
-
-# name: how to make it, and the calls that must reach us
-MODELS = {
-    "deeplabv3": (
-        lambda: segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None),
-        {"interpolate", "conv2d"},
-    ),
-    "lraspp": (
-        lambda: segmentation.lraspp_mobilenet_v3_large(weights_backbone=None),
-        {"interpolate", "conv2d"},
-    ),
-    "tf_efficientnet_b0": (lambda: timm.create_model("tf_efficientnet_b0"), {"conv2d"}),
-    "convnext": (lambda: timm.create_model("convnext_atto"), {"conv2d"}),
-    "segformer": (segformer, {"interpolate", "conv2d"}),
-}
-
-
-def first_tensor(output):
-    return output if torch.is_tensor(output) else next(iter(output.values()))
-
-
-def operators(task):
-    with torch.profiler.profile() as profiler:
-        task()
-    return {event.name for event in profiler.events()}
-
-
-def our_calls(task):
-    return {
-        name for name in ("interpolate", "conv2d") if f"torch_gradops::{name}" in operators(task)
-    }
-
-
-def outputs_and_gradients(model, x):
-    output = first_tensor(model(x))
-    return output, torch.autograd.grad(
-        output.square().sum(), [*model.parameters()], allow_unused=True
-    )
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_foreign_models_give_stock_results(name, device):
-    make, calls = MODELS[name]
-    stock = make().to(device).double().eval()
-    model, x = copy.deepcopy(stock), torch.randn(2, 3, 49, 64, device=device).double()
-    parameters = list(model.parameters())
-    assert tg.accelerate(model) is model
-    assert all(new is old for new, old in zip(model.parameters(), parameters, strict=True))
-    assert tg.accelerated_modules(pickle.loads(pickle.dumps(model))) == tg.accelerated_modules(
-        model
-    )
-    assert_same(model.state_dict(), stock.state_dict())
-    assert type(model(x)) is type(stock(x))
-    assert our_calls(lambda: model(x)) == calls
-    assert not any("upsample" in name for name in operators(lambda: model(x)))
-
-    (output, grads), (expected, expected_grads) = (
-        outputs_and_gradients(m, x) for m in (model, stock)
-    )
-    assert_near(output, expected)
-    assert_near(
-        *(
-            torch.cat([g.flatten() for g in some if g is not None])
-            for some in (grads, expected_grads)
-        )
-    )
-
-    model, x = model.float(), x.float()
-    assert_near(first_tensor(model(x)), expected)
-    with torch.autocast(device.type, torch.bfloat16):
-        assert outputs_and_gradients(model, x)[0].dtype == first_tensor(stock.float()(x)).dtype
-
-
-def test_a_foreign_model_scripts_and_compiles_whole():
-    model, x = tg.accelerate(MODELS["lraspp"][0]().eval()), torch.randn(1, 3, 32, 32)
-    assert_near(torchscript.script(model)(x)["out"], model(x)["out"])
-    assert_same(torch.compile(model, backend="eager", fullgraph=True)(x)["out"], model(x)["out"])
-
-
-def helper(x, like):
-    return renamed(x, like.shape[2:], mode="bilinear")
+def taken(task):
+    """Return a task's result, and the ATen operators of which we took a call."""
+    with acceleration(True):
+        tg.accelerated_calls(reset=True)
+        result = task()
+    return result, {op for op, counts in tg.accelerated_calls().items() if counts.ours}
 
 
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
         self.stem = nn.Conv2d(3, 8, 3, stride=2, padding=1)
-        self.blocks = nn.ModuleList(
-            [nn.Conv2d(8, 8, 3, padding="same", groups=8), nn.Conv2d(8, 8, 1)]
-        )
-        self.up = nn.Upsample(scale_factor=2)
-        self.blur = nn.Parameter(torch.randn(8, 1, 2, 2))
+        self.depthwise = nn.Conv2d(8, 8, 3, padding="same", groups=8)
 
     def forward(self, x):
-        y = self.stem(x)
-        for block in self.blocks:
-            y = block(y).tanh()
-        return helper(F.conv2d(self.up(y), self.blur, groups=8), x)
+        y = self.depthwise(self.stem(x).tanh())
+        return F.interpolate(y, x.shape[2:], mode="bilinear").sin()
 
 
-def test_the_user_sees_what_was_rerouted_and_can_undo_it():
-    model, x = tg.accelerate(tg.accelerate(Net())), torch.randn(2, 3, 12, 14)
-    assert tg.accelerated_modules(model) == {
-        "": ["conv2d", "interpolate"],
-        "stem": ["conv2d"],
-        "blocks.0": ["conv2d"],
-        "up": ["interpolate"],
-    }
-    assert repr(model) == repr(Net())
-    tg.accelerate(model, enabled=False)
-    assert [type(m) for m in model.modules()] == [type(m) for m in Net().modules()]
-    assert not tg.accelerated_modules(model)
-    assert not our_calls(lambda: model(x))
+def test_importing_changes_nothing_and_switching_prints_nothing():
+    program = """
+import torch
+kernels = lambda: torch._C._dispatch_dump("aten::upsample_bilinear2d")
+before = kernels()
+import torch_gradops as tg
+tg.accelerate(enabled=False)
+assert kernels() == before
+tg.accelerate()
+once = kernels()
+tg.accelerate(enabled=False), tg.accelerate()
+assert kernels() == once != before
+"""
+    run = run_python("-W", "error::UserWarning", "-c", program, cwd=Path(__file__).parent.parent)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_the_model_is_returned_as_it_is():
+    subclasses = []
+
+    class Registered(nn.Upsample):
+        def __init_subclass__(cls):
+            subclasses.append(cls)
+
+    model = Registered(scale_factor=2)
+    with acceleration(False):
+        assert tg.accelerate(model) is model
+        assert tg.accelerate(model, enabled=False) is model
+    assert (type(model), subclasses) == (Registered, [])
+
+
+def test_false_in_the_models_place_is_refused():
+    with pytest.raises(TypeError, match=r"accelerate: model .* got bool.*enabled=False"):
+        tg.accelerate(False)
+
+
+def test_the_counts_and_the_profiler_tell_what_ran():
+    x = torch.randn(1, 2, 9, 9)
+
+    def task():
+        F.interpolate(x, (20, 20), mode="bilinear"), F.max_pool2d(x, 2), F.max_pool2d(x, 2, 1, 0, 2)
+        tg.conv2d(torch.randn(2, 32, 40, 40), torch.randn(32, 32, 3, 3))  # which calls ATen
+
+    shown, _ = taken(partial(events, task))
+    expected = {"upsample_bilinear2d": (1, 0), "max_pool2d_with_indices": (1, 1)}
+    assert tg.accelerated_calls() == expected
+    assert {f"torch_gradops::{op}" for op in expected} <= shown
+    assert "torch_gradops::upsample_bilinear2d" not in events(task)
+    assert tg.accelerated_calls() == expected
+
+
+@pytest.mark.parametrize("on_in_backward", [False, True])
+@pytest.mark.parametrize("on_in_forward", [False, True])
+def test_checkpointing_saves_the_same_whatever_the_switch(on_in_forward, on_in_backward, device):
+    x = torch.tensor([[[[0.0, 3]]]], device=device, requires_grad=True)
+    with acceleration(on_in_forward):
+        y = checkpoint(
+            lambda x: F.interpolate(x, (1, 2), mode="area").exp(), x, use_reentrant=False
+        )
+    with acceleration(on_in_backward):
+        y.sum().backward()
+    assert_near(x.grad, x.exp())
+
+
+class Tagged(torch.Tensor):
+    """A subclass, as MONAI's MetaTensor is."""
 
 
 def saved_and_loaded(model, _):
@@ -146,58 +118,215 @@ def saved_and_loaded(model, _):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
 
 
+def in_a_thread(model, _):
+    def run(x):
+        results = []
+        thread = threading.Thread(target=lambda: results.append(model(x)))
+        thread.start()
+        thread.join()
+        return results[0]
+
+    return run
+
+
 SIDES = [{2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}]
 CONVERTERS = {
-    "deepcopy": lambda model, _: copy.deepcopy(model),
+    "forward alone": lambda model, _: model.forward,
     "save": saved_and_loaded,
+    "script": lambda model, _: torchscript.script(model),
     "trace": torchscript.trace,
-    "compile": lambda model, _: torch.compile(model, backend="aot_eager", fullgraph=True),
+    "fx": lambda model, _: torch.fx.symbolic_trace(model),
     "export": lambda model, x: torch.export.export(model, (x,), dynamic_shapes=SIDES).module(),
-    "checkpoint": lambda model, _: lambda x: checkpoint(model, x, use_reentrant=False),
+    "inductor": lambda model, _: torch.compile(model, fullgraph=True, dynamic=True),
+    "checkpoint": lambda model, _: partial(checkpoint, model, use_reentrant=False),
+    "vmap": lambda model, _: lambda x: torch.vmap(model)(x[:, None])[:, 0],
+    "subclass": lambda model, _: lambda x: model(x.as_subclass(Tagged)).as_subclass(torch.Tensor),
+    "thread": in_a_thread,
 }
 
 
-@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 @pytest.mark.parametrize("converter", CONVERTERS)
-def test_converted_models_stay_accelerated(converter, device):
-    stock = Net().to(device)
-    converted = CONVERTERS[converter](
-        tg.accelerate(copy.deepcopy(stock)), torch.randn(2, 3, 12, 14, device=device)
-    )
-    x = torch.randn(2, 3, 17, 10, device=device, requires_grad=True)
-    assert_near(
-        *(torch.autograd.grad(model(x).square().sum(), x)[0] for model in (converted, stock))
-    )
-    assert {"torch_gradops::_interpolate", "torch_gradops::conv2d"} <= operators(
-        lambda: converted(x)
-    )
+def test_every_way_to_run_a_model_reaches_our_kernels(converter, device):
+    torch.compiler.reset()
+    model, x = Net().to(device), torch.randn(2, 3, 17, 10, device=device)
+    converted = CONVERTERS[converter](model, torch.randn(2, 3, 12, 14, device=device))
+    results, ops = taken(lambda: both_ways(converted, [x]))
+    assert ops == RESIZES | CONVOLUTIONS
+    for actual, expected in zip(results, both_ways(model, [x]), strict=True):
+        assert_near(actual, expected)
 
 
-def test_hooks_run_and_nothing_leaks():
-    model, seen = Net(), []
-
-    def hook(*_):
-        other = threading.Thread(target=lambda: seen.append(torch._C._len_torch_function_stack()))
-        other.start()
-        other.join()
-
-    model.up.register_forward_hook(hook)
-    tg.accelerate(model)(torch.randn(1, 3, 8, 8))
-    with pytest.raises(RuntimeError, match="channels"):
-        model(torch.randn(1, 6, 8, 8))
-    assert seen == [0]
-    assert torch._C._len_torch_function_stack() == 0
+def test_second_order_and_forward_mode(device):
+    model = Net().to(device, torch.float64)
+    x = torch.randn(1, 3, 5, 4, device=device, dtype=torch.float64, requires_grad=True)
+    with acceleration(True):
+        assert torch.autograd.gradcheck(model, x, check_forward_ad=True)
+        assert torch.autograd.gradgradcheck(model, x)
 
 
-def test_what_we_cannot_do_stays_stock():
-    layer = tg.accelerate(nn.Conv2d(3, 3, 3, groups=3))
-    assert not our_calls(lambda: layer(torch.randn(3, 8, 8)))
-    with pytest.raises(RuntimeError, match="Kernel size"):
-        layer(torch.randn(1, 3, 2, 8))
-    assert tg.accelerate(nn.Upsample(2**24))(torch.ones(1, 1, 2)).shape == (1, 1, 2**24)
-    assert torch.fx.symbolic_trace(tg.accelerate(Net()))(torch.randn(1, 3, 8, 8)).shape == (
-        1,
-        8,
-        8,
-        8,
-    )
+def test_flops_are_still_counted():
+    model = Net()
+
+    def flops():
+        with FlopCounterMode(display=False) as counter:
+            model(torch.ones(1, 3, 20, 20)).sum().backward()
+        return counter.get_total_flops()
+
+    assert taken(flops) == (flops(), RESIZES | CONVOLUTIONS)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantisation_aware_training_still_finds_its_layers():
+    quantization = pytest.importorskip("torch.ao.quantization")
+    with acceleration(False):
+        model = tg.accelerate(Net())
+        model.qconfig = quantization.get_default_qat_qconfig()
+        prepared = quantization.prepare_qat(model)
+    assert hasattr(prepared.depthwise, "weight_fake_quant")
+
+
+class Resizes(nn.Module):
+    def forward(self, x):
+        volume, row = x.unflatten(1, (1, -1)), x[:, :, 0]
+        return [
+            F.interpolate(x, scale_factor=1.5),
+            F.interpolate(
+                x, scale_factor=20 / x.shape[2], mode="bicubic", recompute_scale_factor=True
+            ),
+            F.interpolate(x, (5, 4), mode="bilinear", antialias=True),
+            F.interpolate(x, (5, 4), mode="area"),
+            F.interpolate(row, 5, mode="area"),
+            F.interpolate(volume, scale_factor=2, mode="trilinear", align_corners=True),
+            F.interpolate(x, scale_factor=1.01, mode="bicubic"),  # we leave these two to PyTorch
+            F.interpolate(x.detach().byte(), 30).float(),
+        ]
+
+
+def test_inductor_keeps_our_resizes_and_the_users_pass(request):
+    torch.compiler.reset()
+    seen, x = [], torch.rand(2, 4, 9, 11).contiguous(memory_format=torch.channels_last)
+
+    def users(graph):
+        seen.append(graph)
+
+    def joined(op, x):
+        return torch.cat([y.flatten() for y in op(x)])
+
+    request.addfinalizer(lambda: setattr(config, "pre_grad_custom_pass", None))
+    config.pre_grad_custom_pass = users
+    compiled = partial(joined, torch.compile(Resizes(), fullgraph=True))
+    expected = both_ways(partial(joined, Resizes()), [x])
+    results, ops = taken(lambda: both_ways(compiled, [x]))
+    forward = ["upsample_nearest2d", "upsample_bicubic2d", "_upsample_bilinear2d_aa"]
+    forward += ["_adaptive_avg_pool2d", "upsample_trilinear3d"]
+    assert ops == {op + way for op in forward for way in ("", "_backward")}
+    assert tg.accelerated_calls()["upsample_bicubic2d"] == (1, 1)
+    torch.testing.assert_close(results, expected)
+    assert seen
+    assert config.pre_grad_custom_pass is users
+    # The compiled model obeys the switch too.
+    assert "torch_gradops::upsample_nearest2d" not in events(lambda: compiled(x.requires_grad_()))
+
+
+def test_inductor_with_a_dtensor(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    program = f"""
+import os, torch, torch.nn.functional as F, torch_gradops as tg
+from torch.distributed.tensor import DTensor, Replicate, init_device_mesh
+torch.distributed.init_process_group("gloo", "file://{tmp_path}/store", rank=0, world_size=1)
+x = torch.randn(2, 3, 8, 8)
+inputs, mesh = (x, torch.randn(3, 1, 3, 3)), init_device_mesh("cpu", (1,))
+layer = lambda x, w: F.interpolate(F.conv2d(x, w, groups=3), (4, 4), mode="area")
+expected = layer(*inputs)
+tg.accelerate()
+spread = [DTensor.from_local(x, mesh, [Replicate()]) for x in inputs]
+torch.testing.assert_close(torch.compile(layer, fullgraph=True)(*spread).to_local(), expected)
+assert tg.accelerated_calls()["convolution"].ours == 1
+os._exit(0)
+"""
+    run = run_python("-c", program, cwd=Path(__file__).parent.parent)
+    assert run.returncode == 0, run.stderr[-3000:]
+
+
+def train(model, x, run):
+    """Take two steps, and return the last outputs, gradients and the outputs of an EMA copy."""
+    torch.manual_seed(1)  # for dropout
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.5), use_buffers=True)
+    for _ in range(2):
+        optimizer.zero_grad()
+        outputs = run(model, x)
+        sum(y.double().square().mean() for y in outputs).backward()
+        optimizer.step()
+        average.update_parameters(model)
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    parts = outputs, gradients, outputs_of(average.eval(), x)
+    return [torch.cat([y.detach().flatten() for y in part]) for part in parts]
+
+
+def checkpointed(model, x):
+    return checkpoint(outputs_of, model, x, use_reentrant=False)
+
+
+def autocast(model, x):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        return outputs_of(model, x)
+
+
+def distance(actual, expected):
+    return float((actual.double() - expected.double()).norm() / expected.double().norm())
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_real_models_train_alike(name, device):
+    layout = [torch.contiguous_format, torch.channels_last][[*NETWORKS].index(name) % 2]
+    model = NETWORKS[name].make().to(device, memory_format=layout)
+    x = torch.randn(3, 3, 49, 64, device=device).contiguous(memory_format=layout)
+
+    def run(way, dtype):
+        return train(copy.deepcopy(model).to(dtype), x.to(dtype), way)
+
+    # Float64 is the judge. A deep network magnifies rounding, so the measure is stock's own error.
+    exact = run(outputs_of, torch.float64)
+    for way, dtype in [(checkpointed, torch.float64), (autocast, torch.float32)]:
+        stock = run(way, dtype)
+        ours, ops = taken(partial(run, way, dtype))
+        assert ops >= CONVOLUTIONS or device.type == "cuda"
+        assert [y.dtype for y in ours] == [y.dtype for y in stock]
+        for actual, old, wanted in zip(ours, stock, exact, strict=True):
+            if dtype == torch.float64:
+                assert distance(actual, old) < 1e-7
+            elif old.isfinite().all():  # oneDNN's dilated layers may give stock NaNs
+                assert distance(actual, wanted) < 2 * distance(old, wanted)
+            assert actual.isfinite().all()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", NETWORKS)
+def test_real_models_compile(name, device):
+    """Slow rather than large: each takes Inductor minutes."""
+    torch.compiler.reset()
+    model = NETWORKS[name].make().to(device).eval()
+    x, compiled = torch.randn(2, 3, 64, 64, device=device), torch.compile(outputs_of)
+    results, ops = taken(lambda: train(copy.deepcopy(model), x, compiled))
+    eager, eager_ops = taken(lambda: train(copy.deepcopy(model), x, outputs_of))
+    assert {op for op in eager_ops if "pool" not in op} <= ops
+    stock = train(model, x, outputs_of)
+    for ours, ours_eager, expected in zip(results, eager, stock, strict=True):
+        assert max(distance(ours, expected), distance(ours_eager, expected)) < 1e-3
+
+
+def test_switching_while_other_threads_run():
+    x, results = torch.randn(1, 4, 20, 20), []
+    resize = partial(F.interpolate, x, (40, 50))
+    expected = resize()
+    with acceleration(True):
+        workers = [
+            threading.Thread(target=lambda: results.extend(resize() for _ in range(300)))
+            for _ in range(3)
+        ]
+        for worker in workers:
+            worker.start()
+        while any(worker.is_alive() for worker in workers):
+            tg.accelerate(enabled=len(results) % 2)
+    assert_same(results, [expected] * 900)

@@ -46,17 +46,11 @@ def each_route(channels, filter_shape, strides=1, dilations=1):
             yield route
 
 
-def vendor_is_avoided(x, filter_shape, strides, dilations):
-    """Tell whether the router keeps this 16-bit layer from ATen's CPU kernels, whatever its size.
-
-    Without oneDNN's bfloat16 they sum in 16 bits, and oneDNN overruns its buffers on two kinds.
-    """
-    if x.is_cuda or x.dtype.itemsize > 2:
-        return False
-    dilated = dilations[0] > 1 and x.movedim(1, 3).is_contiguous()
+def crashes_onednn(x, filter_shape, strides, dilations):
+    """The router keeps these two kinds of layer from oneDNN, which overruns its buffers."""
+    dilated = x.dtype == torch.bfloat16 and dilations[0] > 1 and x.movedim(1, 3).is_contiguous()
     strided_pointwise = max(filter_shape[2:]) == 1 and max(strides) > 1 and filter_shape[1] < 16
-    has_kernels = x.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dilated or strided_pointwise or not has_kernels
+    return not x.is_cuda and (dilated or strided_pointwise)
 
 
 def ours(padding="VALID", **attributes):
@@ -128,7 +122,7 @@ def test_random_layers_match_the_reference(seed, device):
     shape = (rng.randint(1, 2), groups * inputs, *(n + rng.randint(0, 12) for n in least))
     dtype = rng.choice(FLOATS)
     tensors = layer(device, shape, (groups * outputs, inputs, *taps), rng.choice(LAYOUTS), dtype)
-    skip = ["vendor"] if vendor_is_avoided(tensors[0], tensors[1].shape, strides, dilations) else []
+    skip = ["vendor"] if crashes_onednn(tensors[0], tensors[1].shape, strides, dilations) else []
     assert_routes_match(tensors, skip, strides=strides, padding=padding, dilations=dilations)
 
 
@@ -141,7 +135,6 @@ SHAPES = {
     "dw_atrous": ((1, 3, 13, 13), (3, 1, 3, 3), 1, 12),
     "dw_far_taps": ((1, 18, 2, 1500), (18, 1, 1, 3), 1, (1, 400)),
     "dw_far_strided_taps": ((1, 3, 2, 2500), (6, 1, 2, 4), (1, 2), (1, 555)),
-    "dw_far_rows": ((1, 16, 300, 150), (16, 1, 3, 1), 1, (130, 1)),
     "far_taps": ((1, 5, 3, 1500), (4, 5, 2, 3), (1, 3), (2, 500)),
     "dw_many_channels": ((1, 300, 3, 4), (300, 1, 3, 3), 1, 1),
     "dw_short_last_chunk": ((1, 4100, 3, 4), (4100, 1, 3, 3), 1, 1),
@@ -185,6 +178,12 @@ def test_sliding_depthwise_kernels_in_16_bits(name, dtype, layout, device):
     assert_routes_match(tensors, ["vendor", "general"], strides=strides, padding="SAME")
 
 
+@pytest.mark.parametrize("strides", [1, 2])
+def test_dilated_rows_that_outgrow_the_cache(strides):
+    tensors = layer("cpu", (1, 16, 400, 250), (16, 1, 3, 2))
+    assert_routes_match(tensors, ["vendor"], strides=strides, padding="SAME", dilations=(151, 1))
+
+
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_forced_route_is_taken_or_refused(route, device):
     force_route(route)
@@ -196,7 +195,7 @@ def test_a_forced_route_is_taken_or_refused(route, device):
             tg.conv2d(*layer(device, (1, 5, 9, 9), (2, 5, 3, 3)))
 
 
-def test_bfloat16_is_summed_in_float32_with_onednn_off():
+def test_bfloat16_stays_on_our_kernels_with_onednn_off():
     x, w, _ = layer("cpu", (2, 64, 30, 30), (64, 64, 3, 3), dtype=torch.bfloat16)
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         assert "torch_gradops::vendor_route" not in events(lambda: tg.conv2d(x, w))
@@ -268,9 +267,8 @@ def test_an_infinity_reaches_only_the_sums_that_include_it(filter_shape, strides
 @pytest.mark.parametrize("filter_shape", [(2, 1, 1, 1), (2, 2, 1, 1)], ids=str)
 def test_long_sums_do_not_stall_in_16_bits(filter_shape, dtype, device):
     ones = torch.ones(1, 2, 64, 64, device=device, dtype=dtype)
-    for route in each_route(2, filter_shape):
-        if route != "vendor":
-            assert (tg.conv2d_backprop_filter(ones, filter_shape, ones) == 4096).all()
+    for _ in each_route(2, filter_shape):
+        assert (tg.conv2d_backprop_filter(ones, filter_shape, ones) == 4096).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)

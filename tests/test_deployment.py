@@ -1,6 +1,7 @@
 """Saved models, in this release and from earlier ones, and the ways that users run the ops."""
 
 import copy
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -49,6 +50,8 @@ def test_objects_pickled_by_release_0_1_still_open(name):
     else:
         result = held(x, x) if name in ("crf", "loss") else held(x)
         held.load_state_dict(held.state_dict())
+    if name == "accelerated":
+        assert [type(layer) for layer in held] == [nn.Conv2d, nn.Upsample]
     assert_near(result, stored["expected"][name])
 
 
@@ -86,9 +89,7 @@ def test_a_saved_program_runs_in_a_new_process_at_a_new_size(form, device, tmp_p
 
 def trainable():
     torch.manual_seed(0)
-    stock = tg.accelerate(
-        nn.Sequential(nn.Conv2d(3, 3, 3, groups=3), nn.Upsample(scale_factor=1.5))
-    )
+    stock = nn.Sequential(nn.Conv2d(3, 3, 3, groups=3), nn.Upsample(scale_factor=1.5))
     return nn.Sequential(stock, EveryFamily()).double(), torch.randn(2, 1, 3, 9, 10).double()
 
 
@@ -97,12 +98,16 @@ def train_one_rank(rank, folder):
         "gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2
     )
     model, batches = trainable()
+    tg.accelerate()
     parallel = nn.parallel.DistributedDataParallel(model)
     for _ in range(2):
         model.zero_grad()
         parallel(batches[rank]).square().sum().backward()
     torch.save([x.grad for x in model.parameters()], f"{folder}/{rank}.pt")
-    distributed.destroy_process_group()
+    distributed.barrier()
+    # Gloo's threads outlive destroy_process_group, and abort the process if they drop a tensor
+    # while Python shuts down: github.com/pytorch/pytorch/issues/190489. So there is no shutdown.
+    os._exit(0)
 
 
 def test_distributed_data_parallel(tmp_path, monkeypatch):

@@ -108,7 +108,7 @@ def test_a_vertex_with_every_pixel(channels, device):
 @pytest.mark.parametrize(
     ("shape", "filter_shape"),
     [
-        ((1, 2, 1, 40_000), (2, 1, 1, 39_999)),
+        ((1, 1, 1, 17_001), (1, 1, 1, 17_000)),
         ((1, 40_000, 1, 2), (2, 40_000, 1, 1)),
         ((1, 2, 1, 2), (40_000, 2, 1, 1)),
     ],

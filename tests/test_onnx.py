@@ -14,6 +14,7 @@ import torch_gradops as tg
 from .checks import assert_same
 from .test_interpolate import disputed_call, random_options
 
+pytest.importorskip("onnxscript")  # which the exporter needs
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

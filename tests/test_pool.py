@@ -39,7 +39,7 @@ def test_padding_loses_even_to_negative_infinity(device):
 @pytest.mark.parametrize("strides", [1, 2, 3])
 def test_ties_and_nans_go_as_in_pytorch(shape, layout, strides, device):
     x = torch.randint(3, shape, device=device).float().contiguous(memory_format=layout)
-    x[..., 1, 2], x[..., 5:, :] = math.nan, -math.inf
+    x[..., 1, 2], x[..., 2, 1], x[..., 5:, :] = math.nan, math.nan, -math.inf
     ours = partial(tg.max_pool2d, ksize=3, strides=strides, padding="VALID")
     assert_same(both_ways(ours, [x]), both_ways(lambda x: F.max_pool2d(x, 3, strides), [x]))
 

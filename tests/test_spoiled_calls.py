@@ -1,7 +1,7 @@
 """Direct calls of every operator, with one argument spoiled at random.
 
-Each must give a repeatable result, or an exception that names the op, an argument, the rule and what
-was received.
+Each must give a repeatable result, or an exception that names the op, an argument, the rule and
+what was received.
 """
 
 import math
@@ -24,7 +24,9 @@ SCHEMAS = {
     for schema in torch._C._jit_get_all_schemas()
     if schema.name.startswith("torch_gradops::")
 }
-NOT_ON_TENSORS = {"build_info", "_force_conv_route"}
+NOT_ON_TENSORS = {"build_info", "_force_conv_route", "_accelerate", "_accelerated_calls"}
+# These hand their arguments to ATen, and so give its errors.
+PASS_THROUGH = {"_aten_resize", "_aten_resize_grad"}
 # An operator that serves public functions speaks in their names, and their arguments'.
 FILTERS = "high_dim_filter bilateral_filter dense_crf CrfRnn DenseCrfLoss"
 SERVES = {
@@ -32,11 +34,14 @@ SERVES = {
     "interpolate_grad": "interpolate",
     "_lattice_graph": f"build_lattice {FILTERS}",
     "image_lattice": FILTERS,
-    "crf_rnn": "CrfRnn",
+    "dense_crf": "lattice_filter",
+    "crf_rnn": "CrfRnn lattice_filter",
     "dense_crf_loss_inputs": "DenseCrfLoss interpolate",
     "max_pool2d_with_indices": "max_pool2d",
     **dict.fromkeys(["_lattice_weights", "_lattice_weights_jacobian"], "build_lattice"),
-    **dict.fromkeys(["_mean_field", "_mean_field_grad", "_mean_field_train"], "mean_field"),
+    **dict.fromkeys(
+        ["_mean_field", "_mean_field_grad", "_mean_field_train"], "mean_field lattice_filter"
+    ),
     **dict.fromkeys(
         ["_lattice_apply", "_lattice_correlate", "dense_crf_loss", "image_filter"], "lattice_filter"
     ),
@@ -151,7 +156,11 @@ def names_its_cause(name, message, arguments):
 
 @pytest.mark.parametrize(
     "message",
-    ["resize: something failed", "aten: size must be positive, got 0", "resize: it must fit, got 0"],
+    [
+        "resize: something failed",
+        "aten: size must be positive, got 0",
+        "resize: it must fit, got 0",
+    ],
 )
 def test_a_vague_message_would_be_caught(message):
     assert names_its_cause("resize", "resize: size must be positive, got 0", [])
@@ -161,7 +170,7 @@ def test_a_vague_message_would_be_caught(message):
 @pytest.mark.kernels
 @pytest.mark.seeds(2)
 @pytest.mark.filterwarnings("error:Casting complex")
-@pytest.mark.parametrize("name", sorted(SCHEMAS.keys() - NOT_ON_TENSORS))
+@pytest.mark.parametrize("name", sorted(SCHEMAS.keys() - NOT_ON_TENSORS - PASS_THROUGH))
 def test_a_spoiled_call_works_or_names_its_cause(name, seed, device):
     if name == "max_pool2d_grad" and "emulated" in os.environ.get("TORCH_GRADOPS_LIBRARY", ""):
         pytest.skip("ATen's CPU kernel stands in for its CUDA one, and trusts the indices")

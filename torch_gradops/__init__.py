@@ -1,7 +1,7 @@
 """TensorFlow's ops for PyTorch, with fast and repeatable backward kernels."""
 
 from . import nn
-from ._accelerate import accelerate, accelerated_modules
+from ._accelerate import CallCounts, accelerate, accelerated_calls
 from ._conv import (
     conv2d,
     conv2d_backprop_filter,
@@ -25,9 +25,10 @@ from ._slice import sliced, strided_slice, strided_slice_grad
 
 __all__ = [
     "BuildInfo",
+    "CallCounts",
     "Lattice",
     "accelerate",
-    "accelerated_modules",
+    "accelerated_calls",
     "avg_pool2d",
     "bilateral_filter",
     "build_info",

@@ -133,14 +133,3 @@ def conv2d_transpose(
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     size = None if output_size is None else as_ints(output_size)
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)
-
-
-def is_tuned(filter_shape: list[int], groups: int, stride: list[int], dilation: list[int]) -> bool:
-    """Whether the depthwise or stem kernels take a layer with this OIHW filter.
-
-    Other layers may go to cuDNN or oneDNN, and gain nothing over `F.conv2d` with equal padding.
-    """
-    if groups > 1:
-        return filter_shape[1] == 1
-    compact = max(filter_shape[2:]) <= 11 and max(stride) <= 4 and max(dilation) == 1
-    return filter_shape[1] <= 4 and compact

@@ -91,7 +91,7 @@ def recorded(onnx: Callable[..., Any] | None = None) -> Callable[[Function], Fun
             return _trace(function, call) if torch.jit.is_tracing() else function(*args, **kwargs)
 
         # `torch.compile` limits its graphs by code object, which all wrappers would share.
-        wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
+        wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
         wrapper.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
         if not function.__name__.startswith("_"):
             wrapper.__module__ = "torch_gradops"  # as saved graphs then name it

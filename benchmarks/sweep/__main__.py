@@ -2,12 +2,9 @@
 
 import argparse
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from statistics import geometric_mean
 
 import torch
 from torch import Tensor
@@ -16,28 +13,15 @@ from tqdm import tqdm
 
 from ..case import Op
 from ..measure import median_times
-from ..report import hardware, markdown, milliseconds
+from ..report import hardware
 from .draws import FAMILIES, Dice, Draw
+from .timings import SLOWER, Timing, summary, worst
 
-SLOWER = 1 / 1.1
-BRIEF_SECONDS = 50e-6  # below this, the cost of a call from Python outweighs the work
 INTERFACES: dict[str, Callable[[Op, list[Tensor]], Op]] = {
     "eager": lambda op, _: op,
     "torchscript": lambda op, inputs: trace(op, inputs, check_trace=False),
     "compile": lambda op, _: torch.compile(op),
 }
-
-
-@dataclass
-class Timing:
-    op: str
-    name: str
-    ours: float
-    rival: float
-
-    @property
-    def speed(self) -> float:
-        return self.rival / self.ours
 
 
 def both_ways(op: Op, inputs: list[Tensor], leaves: list[Tensor], upstream: Tensor) -> object:
@@ -58,28 +42,6 @@ def measure(draw: Draw, interface: str, device: torch.device) -> list[float]:
     ours, rival = median_times(tasks, device, rounds=3)
     # The first calls may still be growing the heap, so a loss is timed again, for longer.
     return median_times(tasks, device, rounds=9) if rival / ours < SLOWER else [ours, rival]
-
-
-def summary(timings: list[Timing]) -> str:
-    by_op = defaultdict(list)
-    for timing in timings:
-        by_op[timing.op].append(timing)
-    rows = []
-    for op, group in [*sorted(by_op.items()), ("all", timings)]:
-        speeds = [timing.speed for timing in group]
-        brief = [timing.rival < BRIEF_SECONDS for timing in group if timing.speed < SLOWER]
-        figures = [f"{geometric_mean(speeds):.1f}x", f"{min(speeds):.2f}x", len(brief), sum(brief)]
-        rows.append([op, str(len(group)), *map(str, figures)])
-    header = ["op", "cases", "mean speed", "worst", "over 10% slower"]
-    return markdown([*header, f"of those, under {BRIEF_SECONDS * 1e6:.0f} µs"], rows)
-
-
-def worst(timings: list[Timing], count: int) -> str:
-    rows = (
-        [f"{t.speed:.2f}x", t.op, t.name, milliseconds(t.ours), milliseconds(t.rival)]
-        for t in sorted(timings, key=lambda timing: timing.speed)[:count]
-    )
-    return markdown(["speed", "op", "case", "ours, ms", "rival, ms"], rows)
 
 
 def main() -> None:

@@ -138,7 +138,7 @@ def sliced(dice: Dice) -> Draw:
     )
 
 
-def _convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
+def convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
     """Draw the shapes of an input and an OIHW filter, and a stride."""
     while True:
         taps, stride = dice.choice([1, 3, 3, 5, 7]), dice.choice([1, 1, 2])
@@ -156,7 +156,7 @@ def _convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
 
 def conv(dice: Dice) -> Draw:
     kind = dice.choice(["depthwise", "stem", "dense", "transposed"])
-    shape, filter_shape, stride = _convolution(dice, kind)
+    shape, filter_shape, stride = convolution(dice, kind)
     inputs = [dice.tensor(shape), dice.tensor(filter_shape)]
     name = f"{shape} with {filter_shape}, stride {stride}"
     if kind == "transposed":
@@ -187,7 +187,7 @@ def conv(dice: Dice) -> Draw:
 
 
 def conv_grad(dice: Dice) -> Draw:
-    shape, filter_shape, stride = _convolution(dice, dice.choice(["depthwise", "stem", "dense"]))
+    shape, filter_shape, stride = convolution(dice, dice.choice(["depthwise", "stem", "dense"]))
     pad, groups = filter_shape[-1] // 2, shape[1] // filter_shape[1]
     grad = dice.tensor([shape[0], filter_shape[0], *(-(-side // stride) for side in shape[2:])])
     ours, stock = (stride, "EXPLICIT", [0] * 4 + [pad] * 4), (stride, pad, 1, groups)
@@ -213,7 +213,7 @@ def conv_grad(dice: Dice) -> Draw:
 
 def conv_layer(dice: Dice) -> Draw:
     kind = dice.choice(["depthwise", "stem", "dense", "transposed"])
-    shape, filter_shape, stride = _convolution(dice, kind)
+    shape, filter_shape, stride = convolution(dice, kind)
     layer, taps = "ConvTranspose2d" if kind == "transposed" else "Conv2d", filter_shape[-1]
     sizes = (shape[1], filter_shape[kind == "transposed"], taps, stride, taps // 2)
     options = {"groups": shape[1] if kind == "depthwise" else 1, "dtype": dice.dtype}

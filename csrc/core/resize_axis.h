@@ -33,7 +33,7 @@ struct Axis {
   double precise_scale = 0;        // if positive, coordinates are float64 and use this
   const double* totals = nullptr;  // of each target's weights, for a normalised filter
 
-  bool fused = false;              // kNearest: rounds a fused `position`, as some of ATen's kernels do
+  bool fused = false;  // kNearest: rounds a fused `position`, as some of ATen's kernels do
 
   int window = 0, before = 0;  // for kWindow, whose scale is its stride: pixels, and padding
 

@@ -174,9 +174,10 @@ bool repays_prefetching(const Convolution& job) {
   return job.input_elements() * element_bytes(job.dtype) > 8 << 20;
 }
 
+// At 1024 pixels, the planes that are transposed together would all share a set of the cache.
 bool has_small_planes(const Convolution& job) {
   const auto is_small = [](const Strided& image, int64_t height, int64_t width) {
-    return image.column == 1 && image.row == width && height * width <= 1024;
+    return image.column == 1 && image.row == width && height * width < 1024;
   };
   return is_small(job.input, job.y.inputs, job.x.inputs) &&
          is_small(job.output, job.y.outputs, job.x.outputs);

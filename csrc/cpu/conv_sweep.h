@@ -104,7 +104,7 @@ class Cursor {
         plan_(plan),
         picture_(job.source(), job.dtype, y.sources, x.sources, plan.copy_pitch),
         window_(picture_, holds_span() ? span() : y.most_taps(), holds_span() ? 1 : y.spacing,
- plan.source) {
+                plan.source) {
     rows_.reserve(int64_t{y.most_taps()} * plan.source.parts);
   }
 
@@ -198,7 +198,8 @@ class Cursor {
     int64_t columns_apart = 0;
     for (const Run& run : runs) columns_apart += run.taps.count * tap_columns(run);
     if (plan_.source.in_place || columns_apart >= span.count) {
-      for (Run& run : runs) run.held_column = run.taps.offset - span.first, run.held_spacing = x.spacing;
+      for (Run& run : runs)
+        run.held_column = run.taps.offset - span.first, run.held_spacing = x.spacing;
       return window_.cover({span});
     }
     Stretches stretches;

@@ -37,7 +37,7 @@ struct Corner {
 
   std::array<Real*, kRunPoints + kAhead> rows;
   std::array<Real, kRunPoints> weights;  // a copy, since the planes may all share a cache set
-  int number;  // among the corners of all terms
+  int number;                            // among the corners of all terms
 };
 template <typename Real>
 using Corners = std::span<const Corner<Real>>;
@@ -170,7 +170,8 @@ GRADOPS_INLINE inline Native<Real, 4> dot_with_vertices(const Corner<Real>& corn
 // Adds runs, held as rows, to the vertices of this thread's share of their images' remainders.
 template <typename Piece, typename Real = typename Piece::Real>
 void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real>>& held,
- const Spills<Real>& spills,             int64_t begin, int64_t end, int64_t thread, int64_t threads) {
+             const Spills<Real>& spills, int64_t begin, int64_t end, int64_t thread,
+             int64_t threads) {
   const auto run = [&](int64_t index) -> const Tiles<Real>& { return held[index % held.size()]; };
   const int64_t pitch = shape.pitch(), first_image = run(begin).image();
   const int64_t images = run(end - 1).image() - first_image + 1;
@@ -227,7 +228,8 @@ void splat(const Job& job, const Terms& terms) {
       Producer produce{job};
       for (int64_t thread = begin; thread < end; ++thread) {
         if (first > 0)
-          scatter<Piece>(shape, terms, held, spills, first - chunk, std::min(first, runs), thread, threads);
+          scatter<Piece>(shape, terms, held, spills, first - chunk, std::min(first, runs), thread,
+                         threads);
         to_produce.work_as(thread, [&](int64_t run) {
           Tiles<Real>& tiles = held[run % held.size()];
           tiles.move_to(run);

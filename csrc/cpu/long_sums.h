@@ -1,5 +1,5 @@
-// Float32 sums of any length. Such a sum drifts once it dwarfs its terms, so every so often it moves
-// to float64 and starts over.
+// Float32 sums of any length. Such a sum drifts once it dwarfs its terms, so every so often it
+// moves to float64 and starts over.
 #pragma once
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 // are turned sideways, so that they become channels.
 //
 // A place is how many pixels a value lies past its window's corner. It is held in the values' type,
-// so that one mask picks both. A NaN wins, and of equal values the first in the plane.
+// so that one mask picks both. As in ATen, the last NaN wins, or else the first of the largest.
 #include <limits>
 
 #include "core/pool.h"
@@ -55,7 +55,8 @@ GRADOPS_INLINE inline void scan(const T* in, int64_t count, int rows, int column
 template <typename V>
 GRADOPS_INLINE inline auto wins(V value, V place, V largest, V best_place) {
   // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
-  return (value > largest) | (value != value) | ((value == largest) & (place < best_place));
+  const auto later_nan = (value != value) & ((largest == largest) | (place > best_place));
+  return (value > largest) | later_nan | ((value == largest) & (place < best_place));
 }
 
 template <typename Real>

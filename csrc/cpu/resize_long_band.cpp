@@ -21,7 +21,8 @@ constexpr int64_t kChunkChannels = 512;  // whose sums stay in L1
 template <typename In>
 constexpr int64_t kLaneElements = kRunTaps * kRunTaps * kLanes<In>;
 
-// Sums `count` adjacent elements into the lanes of a vector, each times its weight if there are any.
+// Sums `count` adjacent elements into the lanes of a vector, each times its weight if there are
+// any.
 template <typename In, typename Real = Accumulator<In>>
 GRADOPS_INLINE inline Vec<In> sum_into_lanes(const In* in, const Real* weights, int64_t count) {
   using V = Vec<In>;
@@ -95,7 +96,8 @@ int64_t threads_for(const LongBand& job) {
   return cpu::threads_for(job.outer * (int64_t{band.inputs()} + 8 * band.outputs()) * job.inner);
 }
 
-// For outputs of one channel whose taps fit `sum_into_lanes`. A vector of them is added across lanes at once.
+// For outputs of one channel whose taps fit `sum_into_lanes`. A vector of them is added across
+// lanes at once.
 template <typename In, typename Real = Accumulator<In>>
 void add_short_rows(const LongBand& job) {
   const int64_t total = job.output_elements();
@@ -139,7 +141,8 @@ void add_taps(const LongBand& job) {
   const LongTable& table = job.table;
   const int64_t inner = job.inner, inputs = table.band.inputs(), outputs = table.band.outputs();
   const bool fills_vectors = table.taps < 1024 || job.output_elements() >= 64 * kLanes<In>;
-  if (inner == 1 && table.taps <= kLaneElements<In> && fills_vectors) return add_short_rows<In>(job);
+  if (inner == 1 && table.taps <= kLaneElements<In> && fills_vectors)
+    return add_short_rows<In>(job);
   const int64_t chunks = ceil_div(inner, kChunkChannels);
   const int pieces = job.pieces(kChunkChannels, /*enough_tasks=*/256);
   double* partials =
@@ -246,10 +249,11 @@ bool repays_sliding(const LongBand& job) {
 
 void run(cpu::Target, const LongTable& job) {
   const int64_t row_work = job.weighing == LongTable::Weighing::kByTap ? 16 * job.taps : 8;
-  parallel_for(job.rows(), cpu::threads_for(job.rows() * row_work), [&](int64_t begin, int64_t end) {
-    for (int row = begin; row < end; ++row)
-      job.float64 ? job.make<double>(row, 0, 1) : job.make<float>(row, 0, 1);
-  });
+  parallel_for(job.rows(), cpu::threads_for(job.rows() * row_work),
+               [&](int64_t begin, int64_t end) {
+                 for (int row = begin; row < end; ++row)
+                   job.float64 ? job.make<double>(row, 0, 1) : job.make<float>(row, 0, 1);
+               });
 }
 
 void run(cpu::Target, const LongBand& job) {

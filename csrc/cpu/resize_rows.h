@@ -105,7 +105,8 @@ class RowResampler {
         for (int k = table_.taps(); k > 0; --k, taps += tap_pitch_) {
           GRADOPS_UNROLL
           for (int i = 0; i < kLanes<Real>; ++i) {
-            block[i] = at::vec::fmadd(V(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
+            block[i] =
+                at::vec::fmadd(V(taps[i].weight), load_vec(strip + taps[i].offset), block[i]);
           }
         }
       }

@@ -103,24 +103,32 @@ at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass,
   job.dtype = kernel_dtype(names.op, names.input, type);
   const Route route = choose_route(job, backend_for(image.device()), channels_last || !planar_axes,
                                    attributes.use_vendor);
-  RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
   if (route == Route::kVendor) {
+    RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
     return with_exact_strides(
         run_permuted_vendor(job, attributes, std::move(operands), channels_last), kept);
   }
-  if (has_long_sums(job)) {
-    for (at::Tensor* tensor : {&operands.input, &operands.filter, &operands.output, &operands.bias}) {
-      if (tensor->defined()) *tensor = tensor->to(at::kDouble);
-    }
-    return with_exact_strides(run_pass(names, attributes, pass, std::move(operands), shape).to(type),
-                              kept);
-  }
   // NHWC axes in channels_last memory put the height innermost, which no kernel reads quickly.
   const at::MemoryFormat layout = planar_axes && channels_last ? kChannelsLast : kContiguous;
-  const at::Tensor result = new_result(image, shape, type, planar_axes ? kept : kContiguous);
-  operands.written_by(pass) = result;
+  return with_exact_strides(run_on_own_route(job, route, attributes, std::move(operands), shape,
+                                             layout, planar_axes ? kept : kContiguous),
+                            kept);
+}
+
+at::Tensor run_on_own_route(Convolution job, Route route, const Attributes& attributes,
+                            Operands operands, c10::SymIntArrayRef shape, at::MemoryFormat layout,
+                            at::MemoryFormat result_layout) {
+  RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
+  const at::Tensor& image = job.pass == Pass::kInput ? operands.output : operands.input;
+  const at::ScalarType type = image.scalar_type();
+  if (has_long_sums(job)) {
+    job.dtype = Dtype::kFloat64;
+    operands = operands.to(at::kDouble);
+  }
+  const at::Tensor result = new_result(image, shape, image.scalar_type(), result_layout);
+  operands.written_by(job.pass) = result;
   run_own(job, route, attributes, std::move(operands), layout);
-  return with_exact_strides(result, kept);
+  return result.scalar_type() == type ? result : result.to(type);
 }
 
 }  // namespace torch_gradops::conv

@@ -1,6 +1,7 @@
 // Runs one pass of a convolution whose shapes are checked: types, layouts, allocation and route.
 #pragma once
 
+#include "ops/conv_route.h"
 #include "ops/conv_shapes.h"
 #include "ops/conv_vendor.h"
 
@@ -16,5 +17,11 @@ void check_operands(const Names& names, const Operands& operands);
 // `shape` is the result's. All axes are in the order that the attributes name.
 at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass, Operands operands,
                     c10::SymIntArrayRef shape);
+
+// The same for a job whose route is chosen, and is not the vendor's. An image that the kernels
+// cannot read quickly is copied to `layout`.
+at::Tensor run_on_own_route(Convolution job, Route route, const Attributes& attributes,
+                            Operands operands, c10::SymIntArrayRef shape, at::MemoryFormat layout,
+                            at::MemoryFormat result_layout);
 
 }  // namespace torch_gradops::conv

@@ -1,10 +1,11 @@
 #include "ops/conv_route.h"
 
-#include <ATen/Context.h>
 #include <c10/util/Exception.h>
 
 #include <array>
 #include <atomic>
+
+#include "ops/conv_vendor.h"
 
 namespace torch_gradops::conv {
 namespace {
@@ -12,14 +13,6 @@ namespace {
 constexpr std::array<std::string_view, 5> kNames{"general", "depthwise", "stem", "vendor", "auto"};
 constexpr int kAuto = 4;
 std::atomic<int> forced{kAuto};
-
-bool multiplies_bfloat16([[maybe_unused]] Backend backend) {
-#ifdef GRADOPS_WITH_AVX
-  return backend == Backend::kAvx512 && __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
 
 bool is_strided(const Layer& layer) { return layer.y.stride > 1 || layer.x.stride > 1; }
 
@@ -73,9 +66,9 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   // A strided 1x1 layer uses few of the pixels that oneDNN would reorder.
   if (!interleaved && job.taps() == 1 && is_strided(job) && job.filter_elements() <= 1 << 16)
     return false;
-  // Without oneDNN, ATen would sum bfloat16 in 16 bits.
   if (job.dtype == Dtype::kBFloat16)
-    return at::globalContext().userEnabledMkldnn() && multiplies_bfloat16(backend) && onednn_is_faster_in_bfloat16(job, interleaved);
+    return backend == Backend::kAvx512 && onednn_multiplies_bfloat16() &&
+           onednn_is_faster_in_bfloat16(job, interleaved);
   if (Stem::takes(job)) return false;
   if (backend == Backend::kBaseline) return true;
   if (is_head(job) || waits_for_pages(job, interleaved, /*products_per_element=*/1200))

@@ -3,9 +3,11 @@
 // and the outputs that this adds are dropped.
 #include "ops/conv_vendor.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/convolution_backward.h>
 
+#include "ops/accelerate/hook.h"
 #include "ops/conv_sliding.h"
 #include "ops/device.h"
 
@@ -58,14 +60,28 @@ at::Tensor stand_in(const at::Tensor& like, at::IntArrayRef shape, at::MemoryFor
 
 }  // namespace
 
+bool onednn_multiplies_bfloat16() {
+#ifdef GRADOPS_WITH_AVX
+  return at::globalContext().userEnabledMkldnn() && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,
                       at::MemoryFormat layout) {
+  const at::Tensor& image = pass == Pass::kInput ? operands.output : operands.input;
+  const at::ScalarType type = image.scalar_type();
+  // Where oneDNN lacks a type, ATen's own loops would sum it in 16 bits.
+  if (image.is_cpu() &&
+      (type == at::kHalf || (type == at::kBFloat16 && !onednn_multiplies_bfloat16())))
+    return run_vendor(layer, pass, operands.to(at::kFloat), layout).to(type);
+  const acceleration::StockKernels stock_kernels;
   const Axis &y = layer.y, &x = layer.x;
   const bool output_is_smaller = 1.0 * layer.out_channels * y.outputs * x.outputs <
                                  1.0 * layer.in_channels * y.inputs * x.inputs;
   // oneDNN's other kernels slow down severalfold under more padding than the windows need.
-  const c10::Device device = (pass == Pass::kInput ? operands.output : operands.input).device();
-  const bool on_cpu = backend_for(device) != Backend::kCuda;
+  const bool on_cpu = backend_for(image.device()) != Backend::kCuda;
   const bool reframe_output =
       output_is_smaller && (!on_cpu || (pass == Pass::kInput && layer.groups == 1));
   Symmetric plan{};

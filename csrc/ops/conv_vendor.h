@@ -14,10 +14,20 @@ struct Operands {
   at::Tensor output;
   at::Tensor bias;  // may be undefined
 
+  Operands to(at::ScalarType type) const {
+    const auto cast = [=](const at::Tensor& given) {
+      return given.defined() ? given.to(type) : given;
+    };
+    return {cast(input), cast(filter), cast(output), cast(bias)};
+  }
+
   at::Tensor& written_by(Pass pass) {
     return pass == Pass::kOutput ? output : pass == Pass::kInput ? input : filter;
   }
 };
+
+// Whether oneDNN is switched on, and the processor has instructions for that.
+bool onednn_multiplies_bfloat16();
 
 // Axes are NCHW and OIHW. `layout` is the memory format to work in.
 at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,

@@ -216,7 +216,7 @@ TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
                                "compatibility_matrix, int num_iterations) -> Tensor");
   define_kernels<RequireRange>(library,
                                "(Tensor values, float low, float high, str message) -> Tensor",
- {at::Tag::cudagraph_unsafe});
+                               {at::Tag::cudagraph_unsafe});
   define_composite<LossInputs>(
       library,
       "(Tensor probabilities, Tensor image, Tensor? mask, float scale_factor) -> (Tensor, Tensor)");

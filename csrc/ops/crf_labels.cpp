@@ -60,7 +60,7 @@ TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
   define_kernels<LogitsFromLabels>(
       library,
       "(Tensor labels, int num_classes, float confidence, int? ignore_index=None) -> Tensor",
- {at::Tag::cudagraph_unsafe});
+      {at::Tag::cudagraph_unsafe});
   library.impl(LogitsFromLabels::kName,
                torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
 }

@@ -22,9 +22,9 @@ constexpr size_t input_index(size_t lattice, Role role) {
   return 1 + 3 * lattice + static_cast<size_t>(role);
 }
 
-// A point with a logit of NaN or plus infinity would spread NaN over its whole image. It goes through
-// the loop with every label ruled out, and its own result and gradient are NaN.
-// Returns [N, 1, *points].
+// A point with a logit of NaN or plus infinity would spread NaN over its whole image. It goes
+// through the loop with every label ruled out, and its own result and gradient are NaN. Returns [N,
+// 1, *points].
 at::Tensor spoiled_points(const at::Tensor& logits);
 
 struct MeanField {

@@ -142,11 +142,11 @@ struct ImageLattice {
     const Bandwidth position(op, bilateral ? "theta_alpha" : "theta_gamma", "spatial axis", axes,
                              position_theta, position_factor);
     if (bilateral && color_theta.empty() && names.theta_beta > 0) {
-      TORCH_CHECK_VALUE(guide.scalar_type() == at::kByte, op,
-                        ": theta_beta is in the image's own units, so any image but uint8 needs it, got ",
-                        guide.scalar_type(), ". Pass theta_beta=", names.theta_beta,
-                        " for values from 0 to 255, or theta_beta=", names.theta_beta,
-                        "/255 for 0 to 1");
+      TORCH_CHECK_VALUE(
+          guide.scalar_type() == at::kByte, op,
+          ": theta_beta is in the image's own units, so any image but uint8 needs it, got ",
+          guide.scalar_type(), ". Pass theta_beta=", names.theta_beta,
+          " for values from 0 to 255, or theta_beta=", names.theta_beta, "/255 for 0 to 1");
       color_theta = names.theta_beta;
     }
     const Bandwidth color(op, "theta_beta", "channel", channels,

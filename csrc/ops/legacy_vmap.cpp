@@ -15,7 +15,8 @@ void loop_over_mapped_axis(const c10::OperatorHandle& op, torch::jit::Stack* sta
   const torch::jit::Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
   int64_t level = -1, size = 0;
   for (const c10::IValue& argument : arguments) {
-    const auto* mapped = argument.isTensor() ? at::maybeGetBatchedImpl(argument.toTensor()) : nullptr;
+    const auto* mapped =
+        argument.isTensor() ? at::maybeGetBatchedImpl(argument.toTensor()) : nullptr;
     if (mapped == nullptr || mapped->bdims().back().level() <= level) continue;
     level = mapped->bdims().back().level();
     size = mapped->value().size(mapped->bdims().back().dim());

@@ -6,6 +6,8 @@
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/max_pool2d_with_indices_backward.h>
 
+#include "ops/accelerate/hook.h"
+
 namespace torch_gradops::pool {
 
 constexpr conv::Pair kUndilated{1, 1};
@@ -25,6 +27,7 @@ at::Tensor Vendor::without_spares(const at::Tensor& pooled) const {
 }
 
 std::tuple<at::Tensor, at::Tensor> Vendor::maximum(const at::Tensor& input) const {
+  const acceleration::StockKernels stock_kernels;
   const auto [values, indices] =
       at::max_pool2d_with_indices(input, ksize_, strides_, padding_, kUndilated, rounds_up_);
   return {without_spares(values), without_spares(indices)};

@@ -31,12 +31,12 @@ class Windows {
   Shape input_shape(const at::Tensor& grad, c10::SymIntArrayRef input_size) const;
 
   conv::Axis axis_for(int axis, int64_t side) const;
-  Plane plane_of(const at::Tensor& input) const;  // which has NCHW axes
+  Plane plane_of(c10::SymIntArrayRef input) const;
   at::MemoryFormat layout_for(const at::Tensor& image) const;
   at::Tensor finish(const at::Tensor& image, const at::Tensor& like) const;
 
-  // The average, or with `adjoint` its gradient, as a resize to the shape given.
-  at::Tensor resampled(const at::Tensor& image, const Shape& shape, bool adjoint) const;
+  // The average, or with `adjoint` its gradient. `input` is the forward input's shape.
+  at::Tensor averaged(const at::Tensor& image, c10::SymIntArrayRef input, bool adjoint) const;
 
   // The gradient of the average, or with indices that of the maximum.
   at::Tensor spread(const at::Tensor& grad, const at::Tensor& indices,

@@ -66,8 +66,9 @@ std::array<bool, 3> long_axes(const Separable& job, bool global_mean, Backend ba
   const int z = job.z.reach(1), y = job.y.reach(1), x = job.x.reach(1);
   constexpr int kMost = Separable::kMostTaps;
   // The CPU's tiles need rows to fill their lanes, and pay for every tap of overlapping windows.
-  const bool row_of_means = backend != Backend::kCuda && job.inner == 1 &&
-                            (job.x.axis.filter == Filter::kWindow || job.x.axis.filter == Filter::kBins);
+  const bool row_of_means =
+      backend != Backend::kCuda && job.inner == 1 &&
+      (job.x.axis.filter == Filter::kWindow || job.x.axis.filter == Filter::kBins);
   const int most_x = !row_of_means ? kMost : job.planes() * job.y.outputs() < 8 ? 8 : 32;
   return {z > kMost || (y <= kMost && z * y > Separable::kMostVolumeTaps), y > kMost,
           x > most_x || global_mean};
@@ -83,14 +84,16 @@ void run_in_passes(c10::Device device, Separable job, const std::array<bool, 3>&
   const Dtype real = job.dtype == Dtype::kFloat64 ? Dtype::kFloat64 : Dtype::kFloat32;
   for (size_t index = 0; index < bands.size(); ++index) {
     if (!is_long[index]) continue;
-    LongBand pass{job.input, job.output, job.dtype, job.outer, job.inner,
-                  LongTable(*bands[index], real == Dtype::kFloat64, scratch), &scratch};
+    LongBand pass{job.input, job.output, job.dtype,
+                  job.outer, job.inner,  LongTable(*bands[index], real == Dtype::kFloat64, scratch),
+                  &scratch};
     for (size_t other = 0; other < bands.size(); ++other) {
       if (other != index) (other < index ? pass.outer : pass.inner) *= bands[other]->inputs();
     }
     const int side = bands[index]->outputs();
     *bands[index] = {Axis::windows(side, side, 1, 1, 0), false};
-    if (!is_done()) pass.output = scratch.take<std::byte>(pass.output_elements() * element_bytes(real));
+    if (!is_done())
+      pass.output = scratch.take<std::byte>(pass.output_elements() * element_bytes(real));
     launch(device, pass.table);
     launch(device, pass);
     if (is_done()) return;
@@ -119,7 +122,7 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
                                           inner * input.element_size(), z, y, x});
   }
   const bool global_mean = x.sources > 1 && is_whole_mean(x) && z.sources == 1 && z.targets == 1 &&
- y.sources == 1 && y.targets == 1;
+                           y.sources == 1 && y.targets == 1;
   if (global_mean && how.adjoint) return void(result.copy_(input.div(x.sources)));
 
   TensorScratch scratch(input);
@@ -153,6 +156,16 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
 }
 
 }  // namespace
+
+bool fits_limits(const at::Tensor& image, at::IntArrayRef sources, at::IntArrayRef targets) {
+  double elements = 1.0 * image.size(0) * image.size(1);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const auto [least, most] = std::minmax(sources[i], targets[i]);
+    if (least < 1 || most >= kSideLimit) return false;
+    elements *= most;
+  }
+  return elements < kElementLimit;
+}
 
 at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size) {
   check_arguments(how, input, size);

@@ -29,6 +29,9 @@ struct Resampling {
   }
 };
 
+// Whether `resample` takes an image's batch and channels with either list of sides.
+bool fits_limits(const at::Tensor& image, at::IntArrayRef sources, at::IntArrayRef targets);
+
 // Checks the arguments and returns the result, which on the meta device is only shaped.
 at::Tensor resample(const Resampling& how, const at::Tensor& input, c10::SymIntArrayRef size);
 

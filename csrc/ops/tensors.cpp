@@ -49,7 +49,7 @@ double known_elements(c10::SymIntArrayRef shape) {
 }
 
 void check_elements(std::string_view op, std::string_view name, c10::SymIntArrayRef shape) {
-  TORCH_CHECK_VALUE(known_elements(shape) < 0x1p57, op, ": ", name,
+  TORCH_CHECK_VALUE(known_elements(shape) < kElementLimit, op, ": ", name,
                     " must have fewer than 2^57 elements, got shape ", shape);
 }
 

@@ -57,7 +57,10 @@ inline bool known_below(const c10::SymInt& size, int64_t limit) {
 // A shape's elements, with a symbolic or empty axis counted as one.
 double known_elements(c10::SymIntArrayRef shape);
 
-// Throws for a shape whose bytes or strides could overflow, even if it is empty.
+// From here on, a tensor's bytes or strides could overflow.
+inline constexpr double kElementLimit = 0x1p57;
+
+// Throws for a shape at that limit, even if it is empty.
 void check_elements(std::string_view op, std::string_view name, c10::SymIntArrayRef shape);
 
 }  // namespace torch_gradops

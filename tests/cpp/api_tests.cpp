@@ -111,6 +111,22 @@ void bad_arguments_throw() {
   TORCH_CHECK(message.starts_with("resize_bilinear: size must be"), "got '", message, "'");
 }
 
+void accelerate() {
+  const at::Tensor x = at::randn({1, 4, 20, 20}).requires_grad_(),
+                   upstream = at::randn({1, 4, 50, 50});
+  const at::Tensor expected = at::upsample_bilinear2d(x, {50, 50}, false);
+  const at::Tensor expected_grad = gradient(expected, x, upstream);
+  tg::accelerate();
+  const at::Tensor result = at::upsample_bilinear2d(x, {50, 50}, false);
+  expect_near(result, expected);
+  expect_near(gradient(result, x, upstream), expected_grad);
+  tg::accelerate(false);
+  at::upsample_bilinear2d(x, {50, 50}, false);
+  const auto calls = tg::accelerated_calls();
+  TORCH_CHECK(calls.at("upsample_bilinear2d").ours == 1 &&
+              calls.at("upsample_bilinear2d_backward").ours == 1);
+}
+
 }  // namespace
 
 int main() {
@@ -120,6 +136,7 @@ int main() {
                                                       {"slice", slice},
                                                       {"lattice", lattice},
                                                       {"crf", crf},
+                                                      {"accelerate", accelerate},
                                                       {"bad_arguments_throw", bad_arguments_throw}};
   int passed = 0, failed = 0;
   for (const auto& [name, test] : tests) {

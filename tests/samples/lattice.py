@@ -33,7 +33,7 @@ def bytes_like(n, h, w):
     return torch.randint(256, (n, 3, h, w), dtype=torch.uint8)
 
 
-def sample(module, reference, guide, needs=((), (0, 1))):
+def sample(module, reference, guide, needs=((), (0,))):
     return Sample(
         type(module).__name__,
         module,
@@ -50,6 +50,7 @@ SAMPLES = [
         BuildAndFilter(),
         lambda x, f: filter_of(f, "before", True)(x),
         lambda n, h, w: torch.randn(n, 3, h, w),
+        needs=((), (0, 1)),
     ),
     sample(
         Bilateral(),

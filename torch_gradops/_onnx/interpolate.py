@@ -1,6 +1,6 @@
 """`interpolate` in ONNX, with the pixels that PyTorch's CPU kernels pick and blend.
 
-This restates `TorchMap` in csrc/ops/interpolate.cpp, and random tests hold it to that.
+This restates `TorchMap` in csrc/ops/interpolate_map.cpp, and random tests hold it to that.
 """
 
 import platform

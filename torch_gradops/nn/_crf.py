@@ -182,7 +182,7 @@ class CrfRnn(nn.Module):
         for key, name in self._stored_thetas(prefix).items():
             destination[key] = torch.tensor(getattr(self, name), dtype=torch.float64, device="cpu")
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         # Stored format 1 lacks these keys, and means the thetas that this layer was made with.
         for key, name in self._stored_thetas(prefix).items():
             if key in state_dict:

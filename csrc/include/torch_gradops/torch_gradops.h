@@ -2,6 +2,7 @@
 // own, on CPU and CUDA tensors. Bad arguments throw c10::Error.
 #pragma once
 
+#include "torch_gradops/accelerate.h"
 #include "torch_gradops/build_info.h"
 #include "torch_gradops/conv.h"
 #include "torch_gradops/crf.h"

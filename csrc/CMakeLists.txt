@@ -44,8 +44,8 @@ function(add_objects name)
 endfunction()
 
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-file(GLOB cuda_sources CONFIGURE_DEPENDS ../cuda/*.cu)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ../cuda/*.cu)
 
 add_objects(gradops_ops ${ops_sources})
 target_precompile_headers(gradops_ops PRIVATE
@@ -54,12 +54,12 @@ target_precompile_headers(gradops_ops PRIVATE
 target_compile_options(gradops_ops PRIVATE $<$<CONFIG:Release>:-O2>)
 
 # These compute no index in floating point, and their vector types have no fma of their own.
-set_source_files_properties(cpu/lattice_filter.cpp cpu/lattice_blur.cpp
+set_source_files_properties(cpu/lattice/filter.cpp cpu/lattice/blur.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 # Lets loops that choose between floats become vector code. No value changes.
 set_source_files_properties(
-  cpu/resize_separable.cpp cpu/resize_nearest.cpp cpu/pool_maximum.cpp cpu/crf_labels.cpp
+  cpu/resize/separable.cpp cpu/resize/nearest.cpp cpu/pool/maximum.cpp cpu/crf/labels.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # The linker keeps the first copy of a shared inline function, so the oldest set comes first.
@@ -102,7 +102,7 @@ set(build_facts
   GRADOPS_TORCH_VERSION="${TORCH_FOUND_VERSION}"
   GRADOPS_CUDA_VERSION="${cuda_version}"
   GRADOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
-set_source_files_properties(ops/library.cpp PROPERTIES COMPILE_DEFINITIONS "${build_facts}")
+set_source_files_properties(ops/framework/library.cpp PROPERTIES COMPILE_DEFINITIONS "${build_facts}")
 
 # Python reads this before it loads the library, which would crash under another PyTorch.
 file(CONFIGURE OUTPUT torch_version.txt CONTENT "${TORCH_FOUND_VERSION}\n")

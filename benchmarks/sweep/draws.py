@@ -147,7 +147,7 @@ def convolution(dice: Dice, kind: str) -> tuple[list[int], list[int], int]:
         depth, filters = (1, shape[1]) if kind == "depthwise" else (shape[1], dice.up_to(256))
         pixels = math.prod(shape) // shape[1]
         fits = pixels * filters * max(depth * taps**2 / 50, 4) < dice.elements.stop
-        # Stock PyTorch can corrupt the heap on these: see csrc/ops/conv_route.cpp.
+        # Stock PyTorch can corrupt the heap on these: see csrc/ops/conv/route.cpp.
         risky = taps == 1 and stride > 1 and (filters if kind == "transposed" else depth) < 16
         if fits and not (risky and kind != "depthwise"):
             channels = [depth, filters] if kind == "transposed" else [filters, depth]

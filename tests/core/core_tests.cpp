@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <random>
 
-#include "core/divider.h"
-#include "core/resize_band.h"
+#include "core/common/divider.h"
+#include "core/resize/band.h"
 
 namespace {
 

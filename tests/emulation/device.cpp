@@ -1,5 +1,5 @@
-// Replaces ops/device.cpp, so that CPU tensors reach the emulated CUDA kernels.
-#include "ops/device.h"
+// Replaces ops/framework/device.cpp, so that CPU tensors reach the emulated CUDA kernels.
+#include "ops/framework/device.h"
 
 namespace torch_gradops {
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import _onnx
+from .._lattice.thetas import Theta, split
+from .._onnx import lacks
 from .._recording import recorded
-from .._thetas import Theta, split
 
 _THETAS = ("theta_alpha", "theta_beta", "theta_gamma")
 
@@ -31,7 +31,7 @@ def _exp(log_scale: Tensor | None) -> Tensor | None:
     return log_scale.to(torch.promote_types(log_scale.dtype, torch.float32)).exp()
 
 
-@recorded(_onnx.lacks("CrfRnn"))
+@recorded(lacks("CrfRnn"))
 def _crf_rnn(
     logits: Tensor,
     image: Tensor,
@@ -50,7 +50,7 @@ def _crf_rnn(
     return torch.ops.torch_gradops.crf_rnn(logits, spatial, bilateral, *matrices, num_iterations)
 
 
-@recorded(_onnx.lacks("DenseCrfLoss"))
+@recorded(lacks("DenseCrfLoss"))
 def _crf_loss(
     probabilities: Tensor,
     image: Tensor,

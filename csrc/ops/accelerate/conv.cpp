@@ -6,7 +6,7 @@
 
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
-#include "ops/conv_pass.h"
+#include "ops/conv/pass.h"
 
 namespace torch_gradops::acceleration {
 namespace {

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <deque>
 
-#include "ops/device.h"
+#include "ops/framework/device.h"
 #include "torch_gradops/accelerate.h"
 
 namespace torch_gradops {

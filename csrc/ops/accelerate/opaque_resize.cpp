@@ -2,9 +2,9 @@
 //
 // Inductor breaks a resize into indexing before any kernel sees it. These keep it whole, so that
 // it meets `accelerate`'s switch when it runs, as it does in eager mode.
-#include "ops/conv_sliding.h"
-#include "ops/interpolate_map.h"
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
+#include "ops/resize/interpolate_map.h"
+#include "ops/window/sliding.h"
 
 namespace torch_gradops::acceleration {
 

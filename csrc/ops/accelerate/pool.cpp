@@ -2,11 +2,11 @@
 // here as 2-D ones.
 #include <ATen/native/Pool.h>
 
-#include "core/pool.h"
+#include "core/pool/jobs.h"
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
-#include "ops/interpolate_map.h"
-#include "ops/pool_kernels.h"
+#include "ops/pool/kernels.h"
+#include "ops/resize/interpolate_map.h"
 
 namespace torch_gradops::acceleration {
 namespace {

@@ -4,8 +4,8 @@
 //   backward:  (grad_output, output_size, input_size, [align_corners], a scale for each axis)
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
-#include "ops/conv_sliding.h"
-#include "ops/interpolate_map.h"
+#include "ops/resize/interpolate_map.h"
+#include "ops/window/sliding.h"
 
 namespace torch_gradops::acceleration {
 namespace {

@@ -6,7 +6,7 @@
 #include <ATen/Context.h>
 
 #include "ops/accelerate/hook.h"
-#include "ops/conv_vendor.h"
+#include "ops/conv/vendor.h"
 
 namespace torch_gradops::acceleration {
 

@@ -2,9 +2,9 @@
 // never on a timing.
 #pragma once
 
-#include "core/resize_filters.h"
-#include "ops/conv_route.h"
-#include "ops/pool_vendor.h"
+#include "core/resize/filters.h"
+#include "ops/conv/route.h"
+#include "ops/pool/vendor.h"
 
 namespace torch_gradops::acceleration {
 

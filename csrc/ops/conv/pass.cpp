@@ -1,0 +1,134 @@
+#include "ops/conv/pass.h"
+
+#include <ATen/record_function.h>
+
+#include "ops/conv/own.h"
+#include "ops/conv/route.h"
+
+namespace torch_gradops::conv {
+namespace {
+
+constexpr auto kContiguous = at::MemoryFormat::Contiguous;
+constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+
+Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArrayRef filter,
+               at::IntArrayRef output) {
+  const auto [o, i, h, w] = attributes.filter_axes();
+  const DataFormat format = attributes.format;
+  const int64_t groups = input[format.channels] / filter[i];
+  return {input[0],
+          static_cast<int>(groups),
+          static_cast<int>(filter[i]),
+          static_cast<int>(filter[o] / groups),
+          attributes.axis(0, input[format.height], output[format.height], filter[h]),
+          attributes.axis(1, input[format.width()], output[format.width()], filter[w])};
+}
+
+// Our kernels make a pixel in one float32 sum, which drifts with its length. Layers with more terms
+// than this are rare, and run in float64.
+bool has_long_sums(const Convolution& job) {
+  constexpr int64_t kMostTerms = 1 << 14;
+  return job.pass != Pass::kFilter && job.dtype != Dtype::kFloat64 &&
+         int64_t{job.taps()} * job.source_channels() > kMostTerms;
+}
+
+at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,
+                               Operands operands, bool channels_last) {
+  for (at::Tensor* image : {&operands.input, &operands.output}) {
+    if (image->defined()) *image = attributes.as_nchw(*image);
+  }
+  if (attributes.hwio && operands.filter.defined()) {
+    operands.filter = operands.filter.permute(attributes.filter_axes());
+  }
+  const at::Tensor result =
+      run_vendor(job, job.pass, operands, attributes.working_layout(channels_last));
+  if (job.pass != Pass::kFilter) return attributes.from_nchw(result);
+  return attributes.hwio ? result.permute({2, 3, 1, 0}) : result;
+}
+
+}  // namespace
+
+bool wants_channels_last(const Attributes& attributes, const at::Tensor& image,
+                         const at::Tensor& filter) {
+  return image.suggest_memory_format() == kChannelsLast ||
+         (attributes.format.channels_first() && !attributes.hwio &&
+          filter.suggest_memory_format() == kChannelsLast);
+}
+
+void check_operands(const Names& names, const Operands& operands) {
+  const std::array<std::pair<const char*, const at::Tensor*>, 4> all{
+      {{names.input, &operands.input},
+       {names.output, &operands.output},
+       {names.filter, &operands.filter},
+       {"bias", &operands.bias}}};
+  const auto [first_name, first] = all[operands.input.defined() ? 0 : 1];
+  kernel_dtype(names.op, first_name, first->scalar_type());
+  for (const auto& [name, tensor] : all) {
+    if (!tensor->defined()) continue;
+    TORCH_CHECK_TYPE(tensor->scalar_type() == first->scalar_type(), names.op, ": ", name,
+                     " must have the type of ", first_name, ", ", first->scalar_type(), ", got ",
+                     tensor->scalar_type());
+    TORCH_CHECK_VALUE(tensor->device() == first->device(), names.op, ": ", name,
+                      " must be on the device of ", first_name, ", ", first->device(), ", got ",
+                      tensor->device());
+  }
+}
+
+at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass, Operands operands,
+                    c10::SymIntArrayRef shape) {
+  check_operands(names, operands);
+  const at::Tensor image = pass == Pass::kInput ? operands.output : operands.input;
+  const at::Tensor other = pass == Pass::kFilter ? operands.output : operands.filter;
+  const at::ScalarType type = image.scalar_type();
+  const bool planar_axes = attributes.format.channels_first();
+  const bool channels_last = wants_channels_last(attributes, image, other);
+  const bool keeps = channels_last && (pass != Pass::kFilter || (planar_axes && !attributes.hwio));
+  const at::MemoryFormat kept = keeps ? kChannelsLast : kContiguous;
+  if (image.is_meta()) return new_result(image, shape, type, kept);
+
+  const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
+  if (image.numel() == 0 || other.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
+    at::Tensor result = new_result(image, shape, type, kept);
+    if (!operands.bias.defined()) return result.zero_();
+    attributes.as_nchw(result).copy_(operands.bias.unsqueeze(1).unsqueeze(2));
+    return result;
+  }
+  const auto sizes_of = [&](const at::Tensor& given) {
+    return given.defined() ? given.sizes() : sizes;
+  };
+  Convolution job{};
+  static_cast<Layer&>(job) = layer_of(attributes, sizes_of(operands.input),
+                                      sizes_of(operands.filter), sizes_of(operands.output));
+  job.pass = pass;
+  job.dtype = kernel_dtype(names.op, names.input, type);
+  const Route route = choose_route(job, backend_for(image.device()), channels_last || !planar_axes,
+                                   attributes.use_vendor);
+  if (route == Route::kVendor) {
+    RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
+    return with_exact_strides(
+        run_permuted_vendor(job, attributes, std::move(operands), channels_last), kept);
+  }
+  // NHWC axes in channels_last memory put the height innermost, which no kernel reads quickly.
+  const at::MemoryFormat layout = planar_axes && channels_last ? kChannelsLast : kContiguous;
+  return with_exact_strides(run_on_own_route(job, route, attributes, std::move(operands), shape,
+                                             layout, planar_axes ? kept : kContiguous),
+                            kept);
+}
+
+at::Tensor run_on_own_route(Convolution job, Route route, const Attributes& attributes,
+                            Operands operands, c10::SymIntArrayRef shape, at::MemoryFormat layout,
+                            at::MemoryFormat result_layout) {
+  RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
+  const at::Tensor& image = job.pass == Pass::kInput ? operands.output : operands.input;
+  const at::ScalarType type = image.scalar_type();
+  if (has_long_sums(job)) {
+    job.dtype = Dtype::kFloat64;
+    operands = operands.to(at::kDouble);
+  }
+  const at::Tensor result = new_result(image, shape, image.scalar_type(), result_layout);
+  operands.written_by(job.pass) = result;
+  run_own(job, route, attributes, std::move(operands), layout);
+  return result.scalar_type() == type ? result : result.to(type);
+}
+
+}  // namespace torch_gradops::conv

@@ -17,6 +17,7 @@ FAMILIES = (
     "resize",
     "interpolate",
     "conv",
+    "windows",
     "routes",
     "slice",
     "lattice",

@@ -67,6 +67,7 @@ def steps(device: str) -> list[Step]:
         timing("resize", 20),
         timing("interpolate", 20),
         timing("conv", 25),
+        timing("windows", 15),
         timing("routes", 25),
         timing("slice", 15),
         timing("lattice", 20),

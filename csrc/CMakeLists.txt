@@ -59,7 +59,8 @@ set_source_files_properties(cpu/lattice/filter.cpp cpu/lattice/blur.cpp
 
 # Lets loops that choose between floats become vector code. No value changes.
 set_source_files_properties(
-  cpu/resize/separable.cpp cpu/resize/nearest.cpp cpu/pool/maximum.cpp cpu/crf/labels.cpp
+  cpu/resize/separable.cpp cpu/resize/nearest.cpp cpu/pool/maximum.cpp cpu/pool/long_maximum.cpp
+  cpu/crf/labels.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # The linker keeps the first copy of a shared inline function, so the oldest set comes first.

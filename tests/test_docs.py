@@ -28,7 +28,14 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     assert "tg" in names
 
 
-@pytest.mark.parametrize("function", [tg.accelerate, tg.accelerated_calls, tg.Lattice.to])
+PUBLIC = [getattr(home, name) for home in (tg, tg.nn) for name in home.__all__]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [tg.Lattice.to, *(x for x in PUBLIC if ">>>" in str(x.__doc__))],
+    ids=lambda x: x.__name__,
+)
 def test_docstring_examples_run(function):
     (examples,) = doctest.DocTestFinder().find(function, globs={"tg": tg, "torch": torch})
     failed, tried = doctest.DocTestRunner().run(examples)

@@ -20,8 +20,8 @@ def lacks(op: str) -> Callable[..., NoReturn]:
 
 
 def planar(images: Tensor, data_format: str) -> Tensor:
-    return images.permute(0, 3, 1, 2) if data_format == "NHWC" else images
+    return images.movedim(-1, 1) if data_format.endswith("C") else images
 
 
 def restored(images: Tensor, data_format: str) -> Tensor:
-    return images.permute(0, 2, 3, 1) if data_format == "NHWC" else images
+    return images.movedim(1, -1) if data_format.endswith("C") else images

@@ -7,22 +7,20 @@ from typing import Any, TypeVar, cast, get_args
 
 import torch
 from torch import Tensor
-from torch._guards import detect_fake_mode
 from torch.fx import Proxy
-from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 from torch.fx.node import map_aggregate
+
+from ._internals import constant_in_dynamo, detect_fake_mode, is_fx_symbolic_tracing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# After a refusal the exporter tries again with Dynamo, which would otherwise take this as False and
+# so bury our message.
+@constant_in_dynamo
 def _in_onnx_export() -> bool:
     # PyTorch 2.11's flag is the whole process's, but only the exporting thread has fake tensors.
     return torch.onnx.is_in_onnx_export() and detect_fake_mode() is not None
-
-
-# After a refusal the exporter tries again with Dynamo, which would take that call as False and so
-# bury our message. This is `torch.compiler.assume_constant_result`, less its import of Dynamo.
-_in_onnx_export._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def recording() -> bool:

@@ -13,6 +13,7 @@ Ints = (
     | tuple[int, int]
     | tuple[int, int, int]
     | tuple[int, int, int, int]
+    | tuple[int, int, int, int, int]
     | Tensor
 )
 Floats = float | int | list[float] | tuple[float] | tuple[float, float] | tuple[float, float, float]
@@ -41,6 +42,8 @@ def as_ints(values: Ints, count: int = 1) -> list[int]:
         numbers = list(values)
     elif torch.jit.isinstance(values, tuple[int, int, int]):
         numbers = list(values)
+    elif torch.jit.isinstance(values, tuple[int, int, int, int]):
+        numbers = list(values)
     else:
         numbers = list(values)
     return numbers
@@ -63,14 +66,6 @@ def as_floats(values: Floats, count: int = 1) -> list[float]:
     else:
         numbers = list(values)
     return numbers
-
-
-def same_padding(side: int, span: int, stride: int) -> list[int]:
-    """Return SAME's amounts before and after an axis, for padding done outside the operators."""
-    total = span - 1 - (side - 1) % stride
-    # A trace would freeze the comparison.
-    total = (total + abs(total)) // 2 if torch.jit.is_tracing() else max(total, 0)
-    return [total // 2, total - total // 2]
 
 
 def is_computed(factors: Any) -> bool:

@@ -1,7 +1,18 @@
-// Depthwise convolution on CUDA, in both layouts. A thread takes kRows targets of one column and
-// channel, and neighbouring threads take whatever is adjacent in memory. For each column of the
-// filter it loads one stretch of the source column, over which the taps slide in registers.
-// It then does the same in further images, which spreads the cost of finding its place.
+// Depthwise convolution on CUDA
+// -----------------------------
+// A thread makes a bar: kRows targets of one column, plane and channel. For each column and plane
+// of the filter it loads one stretch of the source's column, and slides the taps down that in
+// registers, so a value is loaded once and used by every tap above it.
+//
+//   stretch    s0  s1  s2  s3  ..  s9      three taps, eight rows
+//   target 0   w0  w1  w2
+//   target 1       w0  w1  w2
+//   target 7               ..  w1  w2
+//
+// Under a dilation the bar's rows are that far apart, like the teeth of a comb, and slide just the
+// same. Neighbouring threads take whatever is adjacent in memory: columns, or interleaved channels.
+// A thread then repeats its bar in further images, which spreads the cost of finding its place.
+// For the filter's gradient, a thread holds a square of taps' sums and visits many bars.
 #include <bit>
 
 #include "walk.cuh"
@@ -19,7 +30,8 @@ struct Bars : Walk {
   int comb;  // a bar's rows are this far apart, so that dilated taps slide too
   bool slides;
   int images = 1;  // of one thread
-  Divider channels, columns, per_column, combs, row_phases, column_phases, multiplier;
+  Divider channels, columns, per_column, planes, combs, plane_phases, row_phases, column_phases,
+      multiplier;
 
   Bars(const Convolution& job, int64_t enough_threads) : Walk(job) {
     const int height = down.targets_per_phase();
@@ -28,6 +40,8 @@ struct Bars : Walk {
     comb = combs_fill ? down.spacing : 1;
     channels = Divider(groups * target_channels());
     columns = Divider(across.targets);
+    planes = Divider(deep.targets);
+    plane_phases = Divider(deep.phases);
     combs = Divider(comb);
     row_phases = Divider(down.used_phases());
     column_phases = Divider(across.phases);
@@ -40,7 +54,8 @@ struct Bars : Walk {
 
   // Of one channel, counting a bar once for all the images that its thread takes.
   int64_t per_channel() const {
-    return ceil_div<int64_t>(batch, images) * per_column.divisor() * columns.divisor();
+    return ceil_div<int64_t>(batch, images) * planes.divisor() * per_column.divisor() *
+           columns.divisor();
   }
 
   // Steps down a column are ints, which makes an address one instruction.
@@ -103,7 +118,7 @@ struct Stretch {
   }
 };
 
-// The taps of one phase that fall inside the source's row, from a target's column.
+// The taps of one phase that fall inside the source, from a target's column or plane.
 __device__ __forceinline__ PhaseTaps taps_inside(const Gather& across, int column, int phase) {
   PhaseTaps taps = across.taps(phase);
   taps.offset += column * across.step;
@@ -118,17 +133,21 @@ __global__ void __launch_bounds__(kBlock, 5) write_image(const Bars job) {
   int channel = interleaved ? peel(index, job.channels) : 0;
   const int x = peel(index, job.columns);
   const auto bar = job.bar(peel(index, job.per_column));
+  const int z = peel(index, job.planes);
   if (!interleaved) channel = peel(index, job.channels);
   const int64_t image = index * job.images;
   if (image >= job.batch || bar.rows == 0) return;
   const auto [group, copy] = job.multiplier.split(channel);
   const auto [column, phase] = job.column_phases.split(x);
   const PhaseTaps horizontal = taps_inside(job.across, column, phase);
+  const auto [plane, plane_phase] = job.plane_phases.split(z);
+  const PhaseTaps in_depth = taps_inside(job.deep, plane, plane_phase);
 
   const T* const filter = static_cast<const T*>(job.filter.data) + copy * job.to_step +
-                          job.first_weight(group, bar.vertical, horizontal);
-  const T* in = job.from.at<const T>(image, group * job.from_channels, 0, horizontal.offset);
-  T* out = job.to.at<T>(image, channel, bar.first_row, x);
+                          job.first_weight(group, in_depth, bar.vertical, horizontal);
+  const T* in =
+      job.from.at<const T>(image, group * job.from_channels, in_depth.offset, 0, horizontal.offset);
+  T* out = job.to.at<T>(image, channel, z, bar.first_row, x);
   const int64_t in_step = job.across.spacing * job.from.column;
   const int out_step = static_cast<int>(job.comb * job.down.phases * job.to.row);
   const Real bias = job.bias_of<T>(channel);
@@ -140,9 +159,12 @@ __global__ void __launch_bounds__(kBlock, 5) write_image(const Bars job) {
     for (int r = 0; r < kRows; ++r) sums[r] = bias;
     for (int first = 0; first < bar.vertical.count; first += kTaps) {
       if (bar.vertical.count > kTaps) stretch = {job, bar, first};
-      for (int part = 0; part < job.from_channels; ++part) {
-        const T* source = in + stretch.start + part * job.from.channel;
-        const T* weights = filter + (first * job.row_step + part * job.from_step);
+      // Each plane of the filter, for each of the source's channels that reach this one.
+      for (int part = 0, i = 0; i < in_depth.count;) {
+        const T* source = in + stretch.start + part * job.from.channel +
+                          int64_t{i} * job.deep.spacing * job.from.plane;
+        const T* weights =
+            filter + (i * job.plane_step + first * job.row_step + part * job.from_step);
 #pragma unroll 1
         for (int k = horizontal.count; k > 0; --k, source += in_step, weights += job.column_step) {
           stretch.fetch(source);
@@ -156,6 +178,7 @@ __global__ void __launch_bounds__(kBlock, 5) write_image(const Bars job) {
             }
           }
         }
+        if (++part == job.from_channels) part = 0, ++i;
       }
     }
 #pragma unroll
@@ -170,7 +193,7 @@ __global__ void __launch_bounds__(kBlock, 5) write_image(const Bars job) {
 // How the filter pass shares out its work. A block sums one square of taps, for `lanes` channels,
 // over one piece of their bars.
 struct Shares {
-  Divider lanes, channel_blocks, tap_columns, tap_rows;
+  Divider lanes, channel_blocks, tap_columns, tap_rows, tap_planes;
   int64_t bars;
 };
 
@@ -182,6 +205,7 @@ __global__ void __launch_bounds__(kBlock, kTaps > 3 || kStep > 1 ? 3 : 4)
   int64_t piece = blockIdx.x;
   const int first_k = peel(piece, shares.tap_columns) * kTaps;
   const int first_j = peel(piece, shares.tap_rows) * kTaps;
+  const int plane_tap = peel(piece, shares.tap_planes);
   const int first_channel = peel(piece, shares.channel_blocks) * lanes;
   const auto [worker, lane] = shares.lanes.split(threadIdx.x);
   const int channel = first_channel + lane, channels = job.channels.divisor();
@@ -194,12 +218,15 @@ __global__ void __launch_bounds__(kBlock, kTaps > 3 || kStep > 1 ? 3 : 4)
     int64_t image = next;
     const int x = peel(image, job.columns);
     const auto bar = job.bar(peel(image, job.per_column));
+    const int z = peel(image, job.planes);
+    const int plane = z * job.z.stride - job.z.before + plane_tap * job.z.dilation;
+    if (!job.deep.has_source(plane)) continue;
     image *= job.images;
     Stretch<T, kTaps, kStep> stretch(job, bar, first_j);
     const int column = x * job.x.stride - job.x.before + first_k * job.x.dilation;
     const int group = job.multiplier.split(channel).quotient;
-    const T* in = job.from.at<const T>(image, group, 0, column) + stretch.start;
-    const T* upstream = job.to.at<const T>(image, channel, bar.first_row, x);
+    const T* in = job.from.at<const T>(image, group, plane, 0, column) + stretch.start;
+    const T* upstream = job.to.at<const T>(image, channel, z, bar.first_row, x);
     Real grads[kRows] = {};
 #pragma unroll 1
     for (int left = job.images_from(image); left > 0; --left) {
@@ -239,7 +266,8 @@ __global__ void __launch_bounds__(kBlock, kTaps > 3 || kStep > 1 ? 3 : 4)
     for (int other = lane; other < kBlock; other += lanes) {
       total += shared[tap * (kBlock + 1) + other];
     }
-    pieces.of<Real>(piece)[(j * job.x.taps + k) * channels + channel] = total;
+    pieces.of<Real>(piece)[((plane_tap * job.y.taps + j) * job.x.taps + k) * channels + channel] =
+        total;
   }
 }
 
@@ -252,11 +280,14 @@ void launch_pass(const backend::Cuda& gpu, const Bars& job) {
   }
   const int lanes =
       job.input.interleaved() ? std::bit_ceil<unsigned>(std::min(channels, +kWarp)) : 1;
-  const Shares shares{Divider(lanes), Divider(ceil_div(channels, lanes)),
-                      Divider(ceil_div(job.x.taps, kTaps)), Divider(ceil_div(job.y.taps, kTaps)),
+  const Shares shares{Divider(lanes),
+                      Divider(ceil_div(channels, lanes)),
+                      Divider(ceil_div(job.x.taps, kTaps)),
+                      Divider(ceil_div(job.y.taps, kTaps)),
+                      Divider(job.z.taps),
                       job.per_channel()};
   const int64_t blocks = int64_t{shares.channel_blocks.divisor()} * shares.tap_columns.divisor() *
-                         shares.tap_rows.divisor();
+                         shares.tap_rows.divisor() * job.z.taps;
   const Pieces pieces =
       Pieces::plan(job, shares.bars, ceil_div(4, job.images) * kBlock / lanes, blocks);
   const Grid grid{blocks * pieces.count, kBlock,

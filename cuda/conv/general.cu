@@ -13,14 +13,15 @@ constexpr int kDepth = 16;  // of the slice of both operands that is in shared m
 constexpr int kQuad = 4;    // a thread holds a square of this many sums a side
 
 // One index of an operand, taken apart. Adding those of a line and a depth locates an element.
-struct alignas(16) Place {
+struct Place {
   int64_t offset;
+  int z;
   int y;
   int x;
 
   // Outside every image, even when added to another Place.
   __device__ __forceinline__ static Place nowhere() {
-    return {0, -static_cast<int>(kSideLimit), 0};
+    return {0, 0, -static_cast<int>(kSideLimit), 0};
   }
 };
 
@@ -36,14 +37,15 @@ struct SumSquare {
   struct Shared {
     Place lines[kSide];
     Place depths[kDepth];
-    Real slice[kDepth][kPitch];
+    alignas(16) Real slice[kDepth][kPitch];
   };
 
   static Grid grid(int64_t blocks) { return {blocks, kBlock, 2 * sizeof(Shared)}; }
 
   struct Operand {
     const void* data;
-    unsigned height;  // elements outside these bounds are zeros
+    unsigned planes;  // elements outside these bounds are zeros
+    unsigned height;
     unsigned width;
     bool along_depth;  // whether memory is contiguous that way, and so neighbouring threads read
     Real held[kLoads] = {};
@@ -58,8 +60,9 @@ struct SumSquare {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
         const Place a = shared.lines[line(i)], b = shared.depths[depth(i)];
-        const bool inside =
-            static_cast<unsigned>(a.y) + b.y < height && static_cast<unsigned>(a.x) + b.x < width;
+        const bool inside = static_cast<unsigned>(a.z) + b.z < planes &&
+                            static_cast<unsigned>(a.y) + b.y < height &&
+                            static_cast<unsigned>(a.x) + b.x < width;
         held[i] = inside ? static_cast<Real>(static_cast<const T*>(data)[a.offset + b.offset]) : 0;
       }
     }
@@ -114,97 +117,114 @@ struct SumSquare {
   }
 };
 
+// The taps of one phase of each axis.
+struct Phase {
+  PhaseTaps z, y, x;
+
+  __device__ __forceinline__ int taps() const { return z.count * y.count * x.count; }
+};
+
+// The source as a matrix with a line for each target pixel of a phase, which is never stored.
 struct ImplicitMatrix : Walk {
-  Divider columns;  // of one phase, as is the next
-  Divider rows;
-  Divider channels;  // of a group of the source
+  Divider columns, rows, planes;  // of one phase
+  Divider channels;               // of a group of the source
   Divider channel_tiles;
 
   ImplicitMatrix(const Convolution& job, int side)
       : Walk(job),
         columns(across.targets_per_phase()),
         rows(down.targets_per_phase()),
+        planes(deep.targets_per_phase()),
         channels(from_channels),
         channel_tiles(ceil_div(to_channels, side)) {}
 
   struct Pixel {
     int64_t image;
-    int row;
-    int column;
+    int plane, row, column;
   };
 
   __device__ __forceinline__ Pixel pixel(int64_t index) const {
-    const int column = peel(index, columns), row = peel(index, rows);
-    return {index, row, column};
+    const int column = peel(index, columns), row = peel(index, rows), plane = peel(index, planes);
+    return {index, plane, row, column};
   }
 
   // Where a pixel of a phase reads the source, before the offset of a tap.
   __device__ __forceinline__ Place corner(const Pixel& pixel) const {
     if (pixel.image >= batch) return Place::nowhere();
-    const int top = pixel.row * down.step, left = pixel.column * across.step;
-    return {from.offset(pixel.image, 0, top, left), top, left};
+    const int front = pixel.plane * deep.step, top = pixel.row * down.step,
+              left = pixel.column * across.step;
+    return {from.offset(pixel.image, 0, front, top, left), front, top, left};
   }
 
-  // One of a phase's products, numbered by tap row, tap column and channel.
+  // One of a phase's products, numbered by its tap along z, y and x, and by its channel.
   struct Summand {
-    int j;
-    int k;
-    int channel;
+    int i, j, k, channel;
   };
 
-  __device__ __forceinline__ Summand term(int index, PhaseTaps horizontal) const {
+  __device__ __forceinline__ Summand summand(int index, const Phase& phase) const {
     const auto [tap, channel] = channels.split(index);
-    return {tap / horizontal.count, tap % horizontal.count, channel};
+    const int line = tap / phase.x.count;
+    return {line / phase.y.count, line % phase.y.count, tap % phase.x.count, channel};
   }
 
-  __device__ __forceinline__ Place reach(int group, Summand term, PhaseTaps vertical,
-                                         PhaseTaps horizontal) const {
-    const int row = vertical.offset + term.j * down.spacing;
-    const int column = horizontal.offset + term.k * across.spacing;
-    return {from.offset(0, group * from_channels + term.channel, row, column), row, column};
+  __device__ __forceinline__ Place reach(int group, Summand term, const Phase& phase) const {
+    const int plane = phase.z.offset + term.i * deep.spacing;
+    const int row = phase.y.offset + term.j * down.spacing;
+    const int column = phase.x.offset + term.k * across.spacing;
+    return {from.offset(0, group * from_channels + term.channel, plane, row, column), plane, row,
+            column};
   }
 };
+
+// Something that is never outside its bounds, such as a weight.
+__device__ __forceinline__ Place at_offset(int64_t offset) { return {offset, 0, 0, 0}; }
 
 constexpr int kWide = 64, kNarrow = 32;
 
 template <typename T>
 __global__ void __launch_bounds__(SumSquare<T, kWide>::kBlock)
-    write_image(const ImplicitMatrix job, Divider groups, Divider row_phases,
+    write_image(const ImplicitMatrix job, Divider groups, Divider plane_phases, Divider row_phases,
                 Divider column_phases) {
   int64_t index = blockIdx.x;
   const int first_channel = peel(index, job.channel_tiles) * kWide, group = peel(index, groups);
-  const int column_phase = peel(index, column_phases), row_phase = peel(index, row_phases);
+  const int column_phase = peel(index, column_phases), row_phase = peel(index, row_phases),
+            plane_phase = peel(index, plane_phases);
   const int64_t first_pixel = index * kWide;
-  const PhaseTaps vertical = job.down.taps(row_phase), horizontal = job.across.taps(column_phase);
+  const Phase phase{job.deep.taps(plane_phase), job.down.taps(row_phase),
+                    job.across.taps(column_phase)};
 
   const auto line_of = [&](bool is_weight, int line) -> Place {
     if (!is_weight) return job.corner(job.pixel(first_pixel + line));
     if (first_channel + line >= job.to_channels) return Place::nowhere();
-    return {job.first_weight(group, vertical, horizontal) + (first_channel + line) * job.to_step, 0,
-            0};
+    return at_offset(job.first_weight(group, phase.z, phase.y, phase.x) +
+                     (first_channel + line) * job.to_step);
   };
   const auto depth_of = [&](bool is_weight, int depth) -> Place {
-    const auto term = job.term(depth, horizontal);
-    if (!is_weight) return job.reach(group, term, vertical, horizontal);
-    return {term.j * job.row_step + term.k * job.column_step + term.channel * job.from_step, 0, 0};
+    const auto term = job.summand(depth, phase);
+    if (!is_weight) return job.reach(group, term, phase);
+    return at_offset(term.i * job.plane_step + term.j * job.row_step + term.k * job.column_step +
+                     term.channel * job.from_step);
   };
-  const unsigned height = job.down.sources, width = job.across.sources;
+  const unsigned planes = job.deep.sources, height = job.down.sources, width = job.across.sources;
   SumSquare<T, kWide> tile(job.to.interleaved());
-  tile.multiply({job.from.data, height, width, job.from.interleaved()},
-                {job.filter.data, 1, 1, false}, 0,
-                vertical.count * horizontal.count * job.from_channels, line_of, depth_of);
+  tile.multiply({job.from.data, planes, height, width, job.from.interleaved()},
+                {job.filter.data, 1, 1, 1, false}, 0, phase.taps() * job.from_channels, line_of,
+                depth_of);
 
 #pragma unroll
   for (int i = 0; i < kQuad; ++i) {
     const auto pixel = job.pixel(first_pixel + tile.row + i);
+    const int z = pixel.plane * job.deep.phases + plane_phase;
     const int y = pixel.row * job.down.phases + row_phase;
     const int x = pixel.column * job.across.phases + column_phase;
-    if (pixel.image >= job.batch || y >= job.down.targets || x >= job.across.targets) continue;
+    if (pixel.image >= job.batch || z >= job.deep.targets || y >= job.down.targets ||
+        x >= job.across.targets)
+      continue;
 #pragma unroll
     for (int j = 0; j < kQuad; ++j) {
       if (first_channel + tile.column + j >= job.to_channels) break;
       const int channel = group * job.to_channels + first_channel + tile.column + j;
-      *job.to.at<T>(pixel.image, channel, y, x) =
+      *job.to.at<T>(pixel.image, channel, z, y, x) =
           static_cast<T>(tile.sums[i][j] + job.bias_of<T>(channel));
     }
   }
@@ -217,27 +237,27 @@ __global__ void __launch_bounds__(SumSquare<T, kSide>::kBlock)
   int64_t index = blockIdx.x;
   const int first_channel = peel(index, job.channel_tiles) * kSide;
   const int first_weight = peel(index, weight_tiles) * kSide, group = peel(index, groups);
-  const int weights = job.y.taps * job.x.taps * job.in_channels;  // of one output channel
-  const PhaseTaps vertical{0, job.y.taps, -job.y.before}, horizontal{0, job.x.taps, -job.x.before};
+  const Phase phase{job.deep.taps(0), job.down.taps(0), job.across.taps(0)};
+  const int weights = phase.taps() * job.in_channels;  // of one output channel
 
   const auto line_of = [&](bool is_upstream, int line) -> Place {
     if (is_upstream ? first_channel + line >= job.out_channels : first_weight + line >= weights) {
       return Place::nowhere();
     }
     if (is_upstream)
-      return {(group * job.out_channels + first_channel + line) * job.to.channel, 0, 0};
-    return job.reach(group, job.term(first_weight + line, horizontal), vertical, horizontal);
+      return at_offset((group * job.out_channels + first_channel + line) * job.to.channel);
+    return job.reach(group, job.summand(first_weight + line, phase), phase);
   };
   const auto depth_of = [&](bool is_upstream, int64_t depth) -> Place {
     const auto pixel = job.pixel(depth);
     if (!is_upstream) return job.corner(pixel);
-    return {job.to.offset(pixel.image, 0, pixel.row, pixel.column), 0, 0};
+    return at_offset(job.to.offset(pixel.image, 0, pixel.plane, pixel.row, pixel.column));
   };
-  const int64_t begin = index * pieces.length, pixels = job.batch * job.y.outputs * job.x.outputs;
-  const unsigned height = job.y.inputs, width = job.x.inputs;
+  const int64_t begin = index * pieces.length, pixels = job.batch * job.output_volume();
+  const unsigned planes = job.z.inputs, height = job.y.inputs, width = job.x.inputs;
   SumSquare<T, kSide> tile(true);
-  tile.multiply({job.from.data, height, width, !job.from.interleaved()},
-                {job.to.data, 1, 1, !job.to.interleaved()}, begin,
+  tile.multiply({job.from.data, planes, height, width, !job.from.interleaved()},
+                {job.to.data, 1, 1, 1, !job.to.interleaved()}, begin,
                 std::min(begin + pieces.length, pixels), line_of, depth_of);
 
   auto* const sums = pieces.of<Accumulator<T>>(index) + group * job.out_channels;
@@ -255,12 +275,14 @@ __global__ void __launch_bounds__(SumSquare<T, kSide>::kBlock)
 template <typename T>
 void launch_image(const backend::Cuda& gpu, const Convolution& given) {
   const ImplicitMatrix job(given, kWide);
-  const int row_phases = job.down.used_phases(), column_phases = job.across.used_phases();
-  const int64_t pixels = job.batch * job.rows.divisor() * job.columns.divisor();
-  const int64_t blocks = ceil_div<int64_t>(pixels, kWide) * row_phases * column_phases *
-                         job.groups * job.channel_tiles.divisor();
+  const int plane_phases = job.deep.used_phases(), row_phases = job.down.used_phases(),
+            column_phases = job.across.used_phases();
+  const int64_t pixels =
+      job.batch * job.planes.divisor() * job.rows.divisor() * job.columns.divisor();
+  const int64_t blocks = ceil_div<int64_t>(pixels, kWide) * plane_phases * row_phases *
+                         column_phases * job.groups * job.channel_tiles.divisor();
   launch(gpu, SumSquare<T, kWide>::grid(blocks), write_image<T>, job, Divider(job.groups),
-         Divider(row_phases), Divider(column_phases));
+         Divider(plane_phases), Divider(row_phases), Divider(column_phases));
 }
 
 template <typename T, int kSide>

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kThreads) add(const Convolution job, const Pie
   for (int other = 1; other < kWarps; ++other) sum += totals[other * kWarp + lane];
   const int outs = job.groups * job.out_channels, rest = element / outs;
   const int tap = rest / job.in_channels;
-  *job.filter.at<T>(element % outs, rest % job.in_channels, 0, tap) =
+  *job.filter.at<T>(element % outs, rest % job.in_channels, 0, 0, tap) =
       static_cast<T>(static_cast<Real>(sum));
 }
 

@@ -53,7 +53,7 @@ __device__ __forceinline__ void load_patch(const Tiling& job, float* patch, int6
     const bool inside =
         first_channel + channel < job.from_channels && job.across.has_source(left + column);
     const T* __restrict__ from =
-        job.from.at<const T>(image, first_channel + channel, top, left + column);
+        job.from.at<const T>(image, first_channel + channel, 0, top, left + column);
     float* to = patch + channel * job.plane + column;
 #pragma unroll 8
     for (int row = 0; row < job.patch_rows; ++row, from += job.from.row, to += columns) {
@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kBlock, 4) write_image(const Tiling job) {
     for (int r = 0; r < kRows; ++r) sums[r][i] = bias;
   }
   const T* const filter =
-      static_cast<const T*>(job.filter.data) + job.first_weight(0, vertical, horizontal);
+      static_cast<const T*>(job.filter.data) + job.first_weight(0, {}, vertical, horizontal);
   for (int first = 0; first < job.from_channels; first += held) {
     const int channels = std::min(held, job.from_channels - first);
     if (first > 0) __syncthreads();
@@ -138,7 +138,7 @@ __global__ void __launch_bounds__(kBlock, 4) write_image(const Tiling job) {
   for (int r = 0; r < kRows; ++r) {
     const int y = (first_row + row + r) * job.down.phases + row_phase;
     if (x >= job.across.targets || y >= job.down.targets) break;
-    write_pixel(job, sums[r], job.to.at<T>(index, 0, y, x), first_channel);
+    write_pixel(job, sums[r], job.to.at<T>(index, 0, 0, y, x), first_channel);
   }
 }
 
@@ -159,10 +159,14 @@ void launch_image(const backend::Cuda& gpu, const Stem& job) {
 void run(const backend::Cuda& gpu, const Stem& job) {
   with_floating_type(job.dtype, [&]<typename T>(std::type_identity<T>) {
     if constexpr (!std::is_same_v<T, double>) {
-      if (job.pass == Pass::kOutput) return launch_image<T, 16, 4>(gpu, job);
-      if (job.pass == Pass::kInput) return launch_image<T, Stem::kMostChannels, 8>(gpu, job);
+      const bool flat =
+          job.z.inputs == 1 && job.z.outputs == 1 && job.z.taps == 1 && job.z.before == 0;
+      if (flat && job.pass == Pass::kOutput) return launch_image<T, 16, 4>(gpu, job);
+      if (flat && job.pass == Pass::kInput)
+        return launch_image<T, Stem::kMostChannels, 8>(gpu, job);
     }
     // The filter's gradient is a long product of thin matrices, which has a tile size there.
+    // Volumes go there too.
     run(gpu, General{job});
   });
 }

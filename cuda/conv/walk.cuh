@@ -2,14 +2,15 @@
 #pragma once
 
 #include "../common/elements.cuh"
+#include "../common/indices.cuh"
 #include "../common/launch.cuh"
-#include "core/common/divider.h"
 #include "core/conv/jobs.h"
 
 namespace torch_gradops::conv {
 
 // A job as its target sees it, so that no thread has to ask which pass it is in.
 struct Walk : Convolution {
+  Gather deep;
   Gather down;
   Gather across;
   Strided from;
@@ -17,10 +18,11 @@ struct Walk : Convolution {
   int from_channels;  // of one group, as is the next
   int to_channels;
   // Steps through the filter, which is dense and has fewer than 2^30 elements.
-  int group_step, from_step, to_step, row_step, column_step;
+  int group_step, from_step, to_step, plane_step, row_step, column_step;
 
   explicit Walk(const Convolution& job)
       : Convolution(job),
+        deep(Gather::along(z, adjoint())),
         down(Gather::along(y, adjoint())),
         across(Gather::along(x, adjoint())),
         from(source()),
@@ -30,14 +32,15 @@ struct Walk : Convolution {
         group_step(out_channels * filter.outer),
         from_step(adjoint() ? filter.outer : filter.channel),
         to_step(adjoint() ? filter.channel : filter.outer),
+        plane_step(deep.most_taps() > 1 ? deep.tap_step * filter.plane : 0),
         row_step(down.most_taps() > 1 ? down.tap_step * filter.row : 0),
         column_step(across.most_taps() > 1 ? across.tap_step * filter.column : 0) {}
 
-  // Where a phase's first weight of a group is. Later taps are row_step and column_step on.
-  __device__ __forceinline__ int first_weight(int group, PhaseTaps vertical,
+  // Where a phase's first weight of a group is. Later taps are the three steps on.
+  __device__ __forceinline__ int first_weight(int group, PhaseTaps in_depth, PhaseTaps vertical,
                                               PhaseTaps horizontal) const {
-    return group * group_step +
-           (vertical.first * x.taps + horizontal.first) * static_cast<int>(filter.column);
+    const int tap = (in_depth.first * y.taps + vertical.first) * x.taps + horizontal.first;
+    return group * group_step + tap * static_cast<int>(filter.column);
   }
 
   template <typename T>
@@ -47,16 +50,8 @@ struct Walk : Convolution {
   }
 };
 
-// Takes the lowest digit off a mixed-radix index.
-__device__ __forceinline__ int peel(int64_t& index, const Divider& radix) {
-  const int64_t whole = index;
-  index =
-      whole <= INT32_MAX ? radix.split(static_cast<int>(whole)).quotient : whole / radix.divisor();
-  return static_cast<int>(whole - index * radix.divisor());
-}
-
 // The first stage of a filter's gradient. Each piece sums a fixed range of the work into its own
-// copy of the filter, laid out as HWIO. Nothing depends on timing, so the bits repeat.
+// copy of the filter, laid out as DHWIO. Nothing depends on timing, so the bits repeat.
 struct Pieces {
   void* sums;  // accumulators
   int count;

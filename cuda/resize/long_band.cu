@@ -27,15 +27,15 @@ struct Teams {
 };
 
 template <typename In, typename Real = Accumulator<In>>
-__device__ double sum_taps(const In* __restrict__ in, int64_t pitch, const Real* weights, int first,
-                           int end, int step) {
+__device__ double sum_taps(const In* __restrict__ in, int64_t pitch, const Real* weights,
+                           int64_t weight_step, int first, int end, int step) {
   double total = 0;
   while (first < end) {
     const int stop = end - first > kRunTaps * step ? first + kRunTaps * step : end;
     Real sum = 0;
 #pragma unroll 8
     for (; first < stop; first += step) {
-      const Real weight = weights != nullptr ? weights[first] : 1;
+      const Real weight = weights != nullptr ? weights[first * weight_step] : 1;
       sum = add_tap(sum, weight, static_cast<Real>(in[first * pitch]));
     }
     total += sum;
@@ -62,16 +62,17 @@ __global__ void __launch_bounds__(kThreads)
   if (live) {
     const Span taps = job.piece_of(span, piece, teams.pieces);
     const int64_t pixel = line / outputs * job.table.band.inputs() + span.first;
-    totals[threadIdx.x] = sum_taps(static_cast<const In*>(job.input) + pixel * job.inner + channel,
-                                   job.inner, job.table.weights_of<Real>(output, span),
-                                   taps.first + member, taps.end(), members);
+    totals[threadIdx.x] =
+        sum_taps(static_cast<const In*>(job.input) + pixel * job.inner + channel,
+                 job.inner * job.table.step, job.table.weights_of<Real>(output, span),
+                 job.table.step, taps.first + member, taps.end(), members);
   }
   for (int half = members / 2; half > 0; half /= 2) {
     __syncthreads();
     if (member < half) totals[threadIdx.x] += totals[threadIdx.x + half * lanes];
   }
   if (!live || member != 0) return;
-  const double mean = totals[threadIdx.x] / job.table.divisor(span);
+  const double mean = totals[threadIdx.x] / job.table.divisor(output, span);
   const int64_t element = line * job.inner + channel;
   if (teams.partials != nullptr) {
     teams.partials[piece * job.output_elements() + element] = mean;

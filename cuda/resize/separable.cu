@@ -1,7 +1,14 @@
-// The separable resize on CUDA. Every output gathers its taps, so the gradient needs no atomics.
+// The separable resize on CUDA
+// ----------------------------
+// Every output gathers its taps, so the gradient needs no atomics. A block owns a tile of output
+// rows and columns, and makes it in one group of planes after another, in two steps:
 //
-// A block blends input rows into lines in shared memory, then resamples along those lines. It
-// evaluates its own bands, which makes a call one launch with no scratch and no host tables.
+//   input rows                lines, in shared memory          output rows
+//   [ . . . . . . ]  \  z, y   [ . . . . . . ]        x       [ . . . . . . . . . ]
+//   [ . . . . . . ]  /  ---->  [ . . . . . . ]      ---->     [ . . . . . . . . . ]
+//                   blend_rows                  resample_lines
+//
+// It evaluates its own bands, which makes a call one launch with no scratch and no host tables.
 #include "../common/elements.cuh"
 #include "../common/launch.cuh"
 #include "core/resize/jobs.h"
@@ -49,54 +56,24 @@ struct SharedBand {
   }
 };
 
-template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
-__global__ void __launch_bounds__(kThreads)
-    resize_tiles(const __grid_constant__ Separable job, const Tiling tiles) {
-  using Real = Accumulator<Out>;
-  const int rows = tiles.rows.divisor(), channels = tiles.channels.divisor();
-  Real* const lines = reinterpret_cast<Real*>(shared_memory);
-  Real* const z_weights = lines + tiles.planes * rows * tiles.pitch;
-  Real* const y_weights = z_weights + tiles.planes * tiles.plane_taps;
-  Real* const x_weights = y_weights + rows * tiles.row_taps;
-  Span* const spans = reinterpret_cast<Span*>(x_weights + tiles.columns * tiles.column_taps);
-  const SharedBand<Real> y{spans, y_weights, rows}, x{spans + rows, x_weights, tiles.columns};
-  const SharedBand<Real> z{x.spans + tiles.columns, z_weights, tiles.planes};
-  const bool flat = job.z.inputs() == 1 && job.z.outputs() == 1;
+// What a block knows of its tile, whatever the plane.
+template <typename Real>
+struct BlockTile {
+  const Separable& job;
+  const Tiling& tiles;
+  Real* lines;  // [planes, rows, pitch]
+  SharedBand<Real> z, y, x;
+  int rows, channels;
+  int live_rows, live_columns, live_channels;  // those inside the image
+  int first_input;                             // the first column that it reads
+  int lead;                                    // elements ahead of that, up to an aligned address
+  bool flat;                                   // whether the data has no depth
 
-  unsigned block = blockIdx.x;
-  const int64_t first_channel = int64_t{block % tiles.tiles_c} * channels;
-  block /= tiles.tiles_c;
-  const int first_column = block % tiles.tiles_x * tiles.columns;
-  block /= tiles.tiles_x;
-  const int first_row = block % tiles.tiles_y * rows;
-  block /= tiles.tiles_y;
-
-  int64_t first_plane = int64_t{block} * tiles.planes;
-  z.fill(job.z, first_plane % job.z.outputs(), true);
-  y.fill(job.y, first_row, false);
-  x.fill(job.x, first_column, false);
-  __syncthreads();
-
-  const int live_rows = std::min(rows, job.y.outputs() - first_row);
-  const int live_columns = std::min(tiles.columns, job.x.outputs() - first_column);
-  const int live_channels =
-      static_cast<int>(std::min<int64_t>(channels, job.inner - first_channel));
-  const int first_input = x.spans[0].first;
-  const int lead = tiles.tiles_c == 1 ? int64_t{first_input} * channels % kInputPack : 0;
-  const int input_width = (x.spans[live_columns - 1].end() - first_input) * channels + lead;
-  const int64_t in_pitch = job.x.inputs() * job.inner, out_pitch = job.x.outputs() * job.inner;
-  const int64_t in_plane = job.y.inputs() * in_pitch, out_plane = job.y.outputs() * out_pitch;
-  const In* __restrict__ const in =
-      static_cast<const In*>(job.input) + first_input * job.inner + first_channel - lead;
-  Out* __restrict__ const out = static_cast<Out*>(job.output) + first_row * out_pitch +
-                                first_column * job.inner + first_channel;
-
-  for (; first_plane < job.planes(); first_plane += tiles.plane_stride) {
-    const In* volume =
-        in + (flat ? first_plane : first_plane / job.z.outputs() * job.z.inputs()) * in_plane;
-    const int planes =
-        static_cast<int>(std::min<int64_t>(tiles.planes, job.planes() - first_plane));
-
+  // Blends input rows along z and y into lines. `volume` is at the first element of a line.
+  template <int kInputPack, typename In>
+  __device__ __forceinline__ void blend_rows(const In* __restrict__ volume, int planes) const {
+    const int input_width = (x.spans[live_columns - 1].end() - first_input) * channels + lead;
+    const int64_t in_pitch = job.x.inputs() * job.inner, in_plane = job.y.inputs() * in_pitch;
     const int loads = planes * rows * tiles.input_packs.divisor();
     for (int item = threadIdx.x; item < loads; item += kThreads) {
       const auto [line, pack] = tiles.input_packs.split(item);
@@ -130,9 +107,12 @@ __global__ void __launch_bounds__(kThreads)
       }
       store(lines + item * kInputPack, sum);
     }
-    __syncthreads();
-    if (!flat) z.fill(job.z, (first_plane + tiles.plane_stride) % job.z.outputs(), true);
+  }
 
+  // Resamples the lines along x. A thread makes kRows rows of its columns, which share weights.
+  template <int kOutputPack, int kRows, typename Out>
+  __device__ __forceinline__ void resample_lines(Out* __restrict__ out, int planes) const {
+    const int64_t out_pitch = job.x.outputs() * job.inner, out_plane = job.y.outputs() * out_pitch;
     const int stores = planes * rows / kRows * tiles.output_packs.divisor();
     for (int item = threadIdx.x; item < stores; item += kThreads) {
       const auto [group, pack] = tiles.output_packs.split(item);
@@ -162,13 +142,75 @@ __global__ void __launch_bounds__(kThreads)
           }
         }
       }
-      Out* to = out + (first_plane + plane) * out_plane + row * out_pitch +
-                start.quotient * job.inner + start.remainder;
+      Out* to =
+          out + plane * out_plane + row * out_pitch + start.quotient * job.inner + start.remainder;
 #pragma unroll
       for (int r = 0; r < kRows; ++r, to += out_pitch) {
         if (row + r < live_rows) store(to, convert<Out>(sums[r]));
       }
     }
+  }
+};
+
+template <typename In, typename Out, int kInputPack, int kOutputPack, int kRows>
+__global__ void __launch_bounds__(kThreads)
+    resize_tiles(const __grid_constant__ Separable job, const __grid_constant__ Tiling tiles) {
+  using Real = Accumulator<Out>;
+  const int rows = tiles.rows.divisor(), channels = tiles.channels.divisor();
+  Real* const lines = reinterpret_cast<Real*>(shared_memory);
+  Real* const z_weights = lines + tiles.planes * rows * tiles.pitch;
+  Real* const y_weights = z_weights + tiles.planes * tiles.plane_taps;
+  Real* const x_weights = y_weights + rows * tiles.row_taps;
+  Span* const spans = reinterpret_cast<Span*>(x_weights + tiles.columns * tiles.column_taps);
+  const SharedBand<Real> y{spans, y_weights, rows}, x{spans + rows, x_weights, tiles.columns};
+  const SharedBand<Real> z{x.spans + tiles.columns, z_weights, tiles.planes};
+  const bool flat = job.z.inputs() == 1 && job.z.outputs() == 1;
+
+  unsigned block = blockIdx.x;
+  const int64_t first_channel = int64_t{block % tiles.tiles_c} * channels;
+  block /= tiles.tiles_c;
+  const int first_column = block % tiles.tiles_x * tiles.columns;
+  block /= tiles.tiles_x;
+  const int first_row = block % tiles.tiles_y * rows;
+  block /= tiles.tiles_y;
+
+  int64_t first_plane = int64_t{block} * tiles.planes;
+  z.fill(job.z, first_plane % job.z.outputs(), true);
+  y.fill(job.y, first_row, false);
+  x.fill(job.x, first_column, false);
+  __syncthreads();
+
+  const int first_input = x.spans[0].first;
+  const BlockTile<Real> tile{
+      job,
+      tiles,
+      lines,
+      z,
+      y,
+      x,
+      rows,
+      channels,
+      std::min(rows, job.y.outputs() - first_row),
+      std::min(tiles.columns, job.x.outputs() - first_column),
+      static_cast<int>(std::min<int64_t>(channels, job.inner - first_channel)),
+      first_input,
+      tiles.tiles_c == 1 ? static_cast<int>(int64_t{first_input} * channels % kInputPack) : 0,
+      flat};
+  const int64_t out_pitch = job.x.outputs() * job.inner, out_plane = job.y.outputs() * out_pitch;
+  const int64_t in_plane = job.y.inputs() * (job.x.inputs() * job.inner);
+  const In* const in =
+      static_cast<const In*>(job.input) + first_input * job.inner + first_channel - tile.lead;
+  Out* const out = static_cast<Out*>(job.output) + first_row * out_pitch +
+                   first_column * job.inner + first_channel;
+
+  for (; first_plane < job.planes(); first_plane += tiles.plane_stride) {
+    const int64_t input_plane = flat ? first_plane : first_plane / job.z.outputs() * job.z.inputs();
+    const int planes =
+        static_cast<int>(std::min<int64_t>(tiles.planes, job.planes() - first_plane));
+    tile.template blend_rows<kInputPack>(in + input_plane * in_plane, planes);
+    __syncthreads();
+    if (!flat) z.fill(job.z, (first_plane + tiles.plane_stride) % job.z.outputs(), true);
+    tile.template resample_lines<kOutputPack, kRows>(out + first_plane * out_plane, planes);
     __syncthreads();
   }
 }

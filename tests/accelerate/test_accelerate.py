@@ -84,11 +84,12 @@ def test_the_counts_and_the_profiler_tell_what_ran():
     x = torch.randn(1, 2, 9, 9)
 
     def task():
-        F.interpolate(x, (20, 20), mode="bilinear"), F.max_pool2d(x, 2), F.max_pool2d(x, 2, 1, 0, 2)
+        F.interpolate(x, (20, 20), mode="bilinear"), F.avg_pool2d(x, 2)
+        F.avg_pool2d(x, 2, divisor_override=3)
         tg.conv2d(torch.randn(2, 32, 40, 40), torch.randn(32, 32, 3, 3))  # which calls ATen
 
     shown, _ = taken(partial(events, task))
-    expected = {"upsample_bilinear2d": (1, 0), "max_pool2d_with_indices": (1, 1)}
+    expected = {"upsample_bilinear2d": (1, 0), "avg_pool2d": (1, 1)}
     assert tg.accelerated_calls() == expected
     assert {f"torch_gradops::{op}" for op in expected} <= shown
     assert "torch_gradops::upsample_bilinear2d" not in events(task)

@@ -88,7 +88,7 @@ def resize(rng, device):
 def pool(rng, device):
     axes = rng.choice([1, 2, 2, 2, 3])
     shape = [rng.randint(1, 3), rng.choice([1, 3, 20])][rng.random() < 0.15 :]
-    x = image(rng, shape + [log_uniform(rng, (300, 70, 9)[axes - 1]) for _ in range(axes)], device)
+    x = image(rng, shape + [log_uniform(rng, (300, 70, 20)[axes - 1]) for _ in range(axes)], device)
     kind = rng.choice(["max", "avg", "adaptive_avg"])
     op = getattr(F, f"{kind}_pool{axes}d")
     if kind == "adaptive_avg":
@@ -111,7 +111,7 @@ def pool(rng, device):
 
 
 def convolution(rng, device):
-    axes, transposed = rng.choice([1, 2, 2, 2]), rng.random() < 0.3
+    axes, transposed = rng.choice([1, 2, 2, 2, 3, 3]), rng.random() < 0.3
     groups, inputs, outputs = rng.choice(
         [
             (rng.randint(2, 40), 1, rng.choice([1, 1, 2])),
@@ -120,7 +120,7 @@ def convolution(rng, device):
         ]
     )
     taps = rng.choice([[1] * axes, [3] * axes, [rng.randint(1, 5) for _ in range(axes)]])
-    sides = [rng.randint(1, (500, 40)[axes - 1]) for _ in range(axes)]
+    sides = [rng.randint(1, (500, 40, 11)[axes - 1]) for _ in range(axes)]
     channels = groups * (outputs if transposed else inputs)
     x = image(rng, [rng.choice([1, 2, 17]), channels, *sides], device)
     weight = torch.randn(groups * outputs, inputs, *taps).to(x)

@@ -233,7 +233,9 @@ class TestTracing:
 
     def test_export(self, sample, make):
         sides = (torch.export.Dim("height", min=5), torch.export.Dim("width", min=5))
-        shapes = [axes and dict(zip(axes, sides, strict=True)) for axes in sample.image_axes]
+        shapes = [
+            axes and dict(zip(axes, sides[: len(axes)], strict=True)) for axes in sample.image_axes
+        ]
         program = torch.export.export(sample.module, tuple(make()), dynamic_shapes=shapes)
         program = reloaded(program, torch.export.save, torch.export.load)
         self.assert_follows_sizes(program.module(), sample, make)
@@ -277,7 +279,8 @@ class TestTensorsAsUsersHaveThem:
         results[0].zero_()
         assert_same([*inputs, upstream], [*clean, clean_upstream])
 
-    @samples_where(lambda sample: not sample.is_loss)
+    # PyTorch has no such memory format for signals.
+    @samples_where(lambda sample: not sample.is_loss and "1d" not in sample.name)
     def test_channels_last_is_kept(self, sample, make):
         result = sample.module(*map(LAYOUTS["channels_last"], make()))
         assert result.movedim(1, -1).is_contiguous()

@@ -5,7 +5,6 @@ what was received.
 """
 
 import math
-import os
 import random
 import re
 from functools import cache
@@ -37,7 +36,7 @@ SERVES = {
     "dense_crf": "lattice_filter",
     "crf_rnn": "CrfRnn lattice_filter",
     "dense_crf_loss_inputs": "DenseCrfLoss interpolate",
-    "max_pool2d_with_indices": "max_pool2d",
+    **{f"max_pool{rank}d_with_indices": f"max_pool{rank}d" for rank in (1, 2, 3)},
     **dict.fromkeys(["_lattice_weights", "_lattice_weights_jacobian"], "build_lattice"),
     **dict.fromkeys(
         ["_mean_field", "_mean_field_grad", "_mean_field_train"], "mean_field lattice_filter"
@@ -172,8 +171,6 @@ def test_a_vague_message_would_be_caught(message):
 @pytest.mark.filterwarnings("error:Casting complex")
 @pytest.mark.parametrize("name", sorted(SCHEMAS.keys() - NOT_ON_TENSORS - PASS_THROUGH))
 def test_a_spoiled_call_works_or_names_its_cause(name, seed, device):
-    if name == "max_pool2d_grad" and "emulated" in os.environ.get("TORCH_GRADOPS_LIBRARY", ""):
-        pytest.skip("ATen's CPU kernel stands in for its CUDA one, and trusts the indices")
     rng, op = random.Random(f"{name} {seed}"), getattr(torch.ops.torch_gradops, name)
     for _ in range(40):
         arguments = spoil_one(rng, SCHEMAS[name], rng.choice(good_calls(device)[name]))

@@ -37,8 +37,10 @@ def _automatic_route():
 
 def each_route(channels, filter_shape, strides=1, dilations=1):
     """Force in turn every route that should take the layer. One that cannot raises an error."""
-    compact = max(filter_shape[2:]) <= 11 and max(reference.pair(strides)) <= 4
-    is_stem = channels == filter_shape[1] <= 4 and compact and max(reference.pair(dilations)) == 1
+    compact = max(filter_shape[2:]) <= 11 and max(reference.per_side(strides, 2)) <= 4
+    is_stem = (
+        channels == filter_shape[1] <= 4 and compact and max(reference.per_side(dilations, 2)) == 1
+    )
     takes = {"depthwise": filter_shape[1] == 1, "stem": is_stem}
     for route in ROUTES:
         if takes.get(route, True):
@@ -63,7 +65,7 @@ def ours(padding="VALID", **attributes):
 
 def assert_routes_match(inputs, skip=(), **attributes):
     exact = [x.cpu().double() for x in inputs]
-    expected = both_ways(partial(reference.conv2d, **attributes), exact)
+    expected = both_ways(partial(reference.conv, **attributes), exact)
     steps = {name: value for name, value in attributes.items() if name != "padding"}
     for route in each_route(inputs[0].shape[1], inputs[1].shape, **steps):
         if route not in skip:
@@ -222,7 +224,7 @@ def test_a_depthwise_batch_past_the_cache_equals_its_images(taps, dtype):
 )
 def test_filter_gradients_that_crash_onednn_avoid_it(shape, filter_shape, dtype, attributes):
     x, w, _ = layer("cpu", shape, filter_shape, torch.channels_last, dtype)
-    _, expected = both_ways(lambda w: reference.conv2d(x.double(), w, **attributes), [w.double()])
+    _, expected = both_ways(lambda w: reference.conv(x.double(), w, **attributes), [w.double()])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
         _, gradient = both_ways(lambda w: tg.conv2d(x, w, **attributes), [w])
     called = {event.name for event in profiler.events()}
@@ -255,7 +257,7 @@ def test_an_infinity_reaches_only_the_sums_that_include_it(filter_shape, strides
     for corner in (0, math.nan):
         upstream[0, -1, 0, 0] = corner
         exact = [t.cpu().double() for t in (x, w, upstream)]
-        expected = both_ways(partial(reference.conv2d, **attributes), exact[:2], exact[2])
+        expected = both_ways(partial(reference.conv, **attributes), exact[:2], exact[2])
         for route in each_route(2, filter_shape):
             if route != "vendor":
                 results = both_ways(ours(**attributes), [x, w], upstream)
@@ -331,7 +333,7 @@ def test_forms_of_strides(strides, device):
 def test_the_reference_agrees_with_pytorch_where_the_rules_are_the_same(device):
     assert_matches_reference(
         partial(F.conv2d, stride=2, padding=(1, 2), dilation=(1, 2), groups=2),
-        partial(reference.conv2d, strides=2, padding=(1, 1, 2, 2), dilations=(1, 2)),
+        partial(reference.conv, strides=2, padding=(1, 1, 2, 2), dilations=(1, 2)),
         layer(device, (2, 4, 9, 8), (6, 2, 3, 3), dtype=torch.float64),
     )
 

@@ -81,7 +81,7 @@ def test_same_is_tensorflows_at_any_stride(side, device):
     x = torch.randn(1, 2, side, side + 1, device=device)
     layer = tg.nn.Conv2d(2, 3, 3, stride=2, padding="SAME", device=device)
     exact = [t.cpu().double() for t in (x, layer.weight, layer.bias)]
-    assert_near(layer(x), reference.conv2d(*exact, 2, "SAME"))
+    assert_near(layer(x), reference.conv(*exact, 2, "SAME"))
     # Every mode pads by the same amounts, so replicating a border of zeros changes nothing.
     x[..., [0, -1], :] = x[..., [0, -1]] = 0
     expected = layer(x)

@@ -69,7 +69,9 @@ def test_random_windows_match_the_reference(seed, name, device):
     x = torch.randn(rng.randint(1, 2), channels, *sides).to(device, rng.choice(FLOATS))
     x = x.contiguous(memory_format=rng.choice([torch.contiguous_format, torch.channels_last]))
     attributes = {"ksize": ksize, "strides": strides, "padding": padding}
-    op, exact = (partial(getattr(home, name), **attributes) for home in (tg, reference))
+    op, exact = (
+        partial(f, **attributes) for f in (getattr(tg, name), getattr(reference, name[:-2]))
+    )
     assert_matches_reference(op, exact, [x])
 
 

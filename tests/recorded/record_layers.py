@@ -1,4 +1,4 @@
-"""Record Keras's transposed convolutions and TensorFlow's pooling.
+"""Record Keras's transposed convolutions, TensorFlow's pooling, and both in 1-D and 3-D.
 
 The files beside this one are from TensorFlow 2.22 and Keras 3.16, as is `segmenter.npz`, which
 `examples/port_keras.py` writes.
@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,62 @@ def transpose_cases(rng: Rng) -> Iterator[Case]:
         )
 
 
+def other_rank_cases(rng: Rng) -> Iterator[Case]:
+    """Signals and volumes, and pools with dilation or explicit padding."""
+    for number in range(48):
+        rank, padding = (1, 3)[number % 2], ("SAME", "VALID")[number // 2 % 2]
+        taps, strides = draw(rng, 1, 4, rank), draw(rng, 1, 3, rank)
+        shape = [2, *(k + int(rng.integers(5)) for k in taps), 2]
+        attrs = {"strides": [1, *strides, 1], "padding": padding}
+        x, w = noise(rng, *shape), noise(rng, *taps, 2, 3)
+        conv, back = (getattr(tf.nn, f"conv{rank}d{kind}") for kind in ("", "_transpose"))
+        steps = tuple(attrs.values())
+        yield (
+            f"conv{rank}d",
+            attrs,
+            {"input": x, "filter": w},
+            lambda x, w, f=conv, s=steps: f(x, w, *s),
+        )
+        tensors = {"input": noise(rng, *conv(x, w, *steps).shape), "filter": w}
+        rest = (shape, *steps)
+        yield (
+            f"conv{rank}d_transpose",
+            attrs | {"output_size": shape},
+            tensors,
+            lambda x, w, f=back, r=rest: f(x, w, *r),
+        )
+        for op in (f"max_pool{rank}d", f"avg_pool{rank}d"):
+            pool = partial(getattr(tf.nn, op), ksize=taps, strides=strides, padding=padding)
+            yield op, pool.keywords, {"input": x - 2}, pool
+    for taps, stride, dilation in itertools.product((2, 3), (1, 2), (1, 3)):
+        if min(stride, dilation) == 1:
+            causal = partial(
+                tf.keras.ops.conv, strides=stride, padding="valid", dilation_rate=dilation
+            )
+            front = [[0, 0], [(taps - 1) * dilation, 0], [0, 0]]  # as Keras's Conv1D pads
+            attrs = {"strides": stride, "padding": "CAUSAL", "dilations": dilation}
+            tensors = {"input": noise(rng, 2, 9, 2), "filter": noise(rng, taps, 2, 3)}
+            yield "conv1d", attrs, tensors, lambda x, w, f=causal, p=front: f(tf.pad(x, p), w)
+    # TensorFlow has no dilated pools with SAME.
+    for rank, kind in itertools.product((1, 2, 3), ("max", "avg")):
+        taps, dilations = draw(rng, 2, 3, rank), draw(rng, 2, 3, rank)
+        pool = partial(
+            tf.nn.pool, window_shape=taps, pooling_type=kind.upper(), dilations=dilations
+        )
+        attrs = {"ksize": taps, "strides": 1, "padding": "VALID", "dilations": dilations}
+        yield f"{kind}_pool{rank}d", attrs, {"input": noise(rng, 1, *[9] * rank, 2)}, pool
+    for _ in range(6):
+        pairs = [[0, 0], draw(rng, 0, 2, 2), draw(rng, 0, 2, 2), [0, 0]]
+        attrs = {
+            "ksize": 4,
+            "strides": 2,
+            "padding": "EXPLICIT",
+            "explicit_paddings": np.ravel(pairs).tolist(),
+        }
+        pool = partial(tf.nn.max_pool2d, ksize=4, strides=2, padding=pairs)
+        yield "max_pool2d", attrs, {"input": noise(rng, 1, 6, 7, 2) - 2}, pool
+
+
 def record(cases: Iterator[Case], rng: Rng, path: Path) -> None:
     index, store = [], {}
     for number, (op, attrs, arrays, function) in enumerate(cases):
@@ -96,6 +153,7 @@ def main() -> None:
     out, rng = parser.parse_args().out, np.random.default_rng(1)
     record(pool_cases(rng), rng, out / "pool.npz")
     record(transpose_cases(rng), rng, out / "conv2d_transpose.npz")
+    record(other_rank_cases(rng), rng, out / "windows.npz")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import math
 import torch
 
 
-def pair(values):
-    return (values, values) if isinstance(values, int) else tuple(values)
+def per_side(values, rank):
+    return (values,) * rank if isinstance(values, int) else tuple(values)
 
 
 def positions(side, taps, stride, dilation, padding):
@@ -16,51 +16,53 @@ def positions(side, taps, stride, dilation, padding):
         outputs = math.ceil(side / stride)
         before = max((outputs - 1) * stride + span - side, 0) // 2
     else:
-        before, after = (0, 0) if padding == "VALID" else padding
+        before, after = {"VALID": (0, 0), "CAUSAL": (span - 1, 0)}.get(padding, padding)
         outputs = max((side + before + after - span) // stride + 1, 0)
     return torch.arange(outputs)[:, None] * stride + torch.arange(taps) * dilation - before
 
 
 def windows(x, ksize, strides, padding, dilations=1, fill=0.0):
-    """Return [N, C, rows, row taps, columns, column taps].
+    """Return [N, C, *outputs, taps].
 
-    `padding` is a name, or (top, bottom, left, right).
+    `padding` is a name, or the amounts before and after each side in turn.
     """
-    for axis in (1, 0):
-        rule = padding if isinstance(padding, str) else padding[2 * axis : 2 * axis + 2]
+    rank = x.dim() - 2
+    for axis in reversed(range(rank)):
+        rule = padding if isinstance(padding, str) else tuple(padding[2 * axis : 2 * axis + 2])
         dim, side = 2 + axis, x.shape[2 + axis]
-        steps = (pair(values)[axis] for values in (ksize, strides, dilations))
+        steps = (per_side(values, rank)[axis] for values in (ksize, strides, dilations))
         places = positions(side, *steps, rule)
         places = torch.where((places >= 0) & (places < side), places, side)
         border = x.new_full((*x.shape[:dim], 1, *x.shape[dim + 1 :]), fill)
         x = torch.cat([x, border], dim).index_select(dim, places.flatten())
         x = x.unflatten(dim, places.shape)
-    return x
+    return x.permute(0, 1, *range(2, x.dim(), 2), *range(3, x.dim(), 2)).flatten(2 + rank)
 
 
-def conv2d(x, w, bias=None, strides=1, padding="VALID", dilations=1):
+def conv(x, w, bias=None, strides=1, padding="VALID", dilations=1):
     groups = x.shape[1] // w.shape[1]
     patches = windows(x, w.shape[2:], strides, padding, dilations).unflatten(1, (groups, -1))
-    y = torch.einsum("ngiyjxk,goijk->ngoyx", patches, w.unflatten(0, (groups, -1))).flatten(1, 2)
-    return y if bias is None else y + bias[:, None, None]
+    weights = w.flatten(2).unflatten(0, (groups, -1))
+    y = torch.einsum("ngi...k,goik->ngo...", patches, weights).flatten(1, 2)
+    return y if bias is None else y + bias.view(-1, *[1] * (x.dim() - 2))
 
 
 def backprop_input(shape, w, grad, **attributes):
-    return torch.func.vjp(lambda x: conv2d(x, w, **attributes), w.new_zeros(shape))[1](grad)[0]
+    return torch.func.vjp(lambda x: conv(x, w, **attributes), w.new_zeros(shape))[1](grad)[0]
 
 
 def backprop_filter(x, shape, grad, **attributes):
-    return torch.func.vjp(lambda w: conv2d(x, w, **attributes), x.new_zeros(shape))[1](grad)[0]
+    return torch.func.vjp(lambda w: conv(x, w, **attributes), x.new_zeros(shape))[1](grad)[0]
 
 
-def max_pool2d(x, ksize, strides, padding):
+def max_pool(x, ksize, strides, padding, dilations=1):
     """On a tie, the gradient goes to the window's first maximum."""
-    patches = windows(x, ksize, strides, padding, fill=-math.inf).transpose(3, 4).flatten(4)
-    return patches.gather(4, patches.argmax(4, keepdim=True)).squeeze(4)
+    patches = windows(x, ksize, strides, padding, dilations, fill=-math.inf)
+    return patches.gather(-1, patches.argmax(-1, keepdim=True)).squeeze(-1)
 
 
-def avg_pool2d(x, ksize, strides, padding):
+def avg_pool(x, ksize, strides, padding, dilations=1):
     sums, counts = (
-        windows(t, ksize, strides, padding).sum((3, 5)) for t in (x, torch.ones_like(x))
+        windows(t, ksize, strides, padding, dilations).sum(-1) for t in (x, torch.ones_like(x))
     )
-    return sums / counts
+    return sums / counts.clamp(min=1)

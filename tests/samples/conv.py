@@ -60,6 +60,54 @@ class Transposed(nn.Module):
         return tg.conv2d_transpose(x, w, b, strides=2, padding="SAME")
 
 
+class Causal(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv1d(x, w, b, 2, "CAUSAL", dilations=3)
+
+
+class SignalTransposed(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv1d_transpose(x, w, b, None, 2, "SAME", None, 1, "NWC", "WIO")
+
+
+class SignalBackpropFilter(nn.Module):
+    def forward(self, x, grad):
+        return tg.conv1d_backprop_filter(x, [3, 2, 4], grad, padding="SAME")
+
+
+class VolumeDepthwise(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv3d(x, w, b, (1, 1, 2, 1, 2), "SAME")
+
+
+class VolumeDense(nn.Module):
+    def forward(self, x, w):
+        pads = [0, 0, 1, 0, 0, 3, 2, 1, 0, 0]
+        return tg.conv3d(x, w, None, 1, "EXPLICIT", pads, (1, 2, 1), "NDHWC", "DHWIO", False)
+
+
+class VolumeTransposed(nn.Module):
+    def forward(self, x, w, b):
+        return tg.conv3d_transpose(x, w, b, strides=(2, 1, 2), padding="SAME")
+
+
+class VolumeBackpropFilter(nn.Module):
+    def forward(self, x, grad):
+        return tg.conv3d_backprop_filter(x, [2, 2, 2, 1, 3], grad, padding="SAME")
+
+
+def planar(x):
+    return x.movedim(-1, 1)
+
+
+def interleaved(x):
+    return x.movedim(1, -1)
+
+
+def pytorchs(w):
+    return w.movedim((-1, -2), (0, 1))
+
+
 def layer(name, module, reference, make, image_axes=(2, 3), bias=True, **options):
     axes, needs = (image_axes, None, None), ((1,), (0,), ())
     return Sample(name, module, reference, make, axes[: 2 + bias], needs, autocasts=True, **options)
@@ -69,20 +117,20 @@ SAMPLES = [
     layer(
         "conv2d-dense",
         Strided(),
-        lambda x, w, b: reference.conv2d(x, w, b, 2, "SAME"),
+        lambda x, w, b: reference.conv(x, w, b, 2, "SAME"),
         lambda n, h, w: noise((n, 5, h, w), (4, 5, 3, 3), 4),
     ),
     layer(
         "conv2d-wide",
         Padded(),
-        lambda x, w, b: reference.conv2d(x, w, b, 1, "SAME"),
+        lambda x, w, b: reference.conv(x, w, b, 1, "SAME"),
         lambda n, h, w: noise((n, 16, h, w), (16, 16, 3, 3), 16),
         vendor=True,
     ),
     layer(
         "conv2d-grouped-NHWC",
         GroupedAndDilated(),
-        lambda x, w: nhwc(reference.conv2d(nchw(x), oihw(w), None, (1, 2), (0, 3, 2, 1), (2, 1))),
+        lambda x, w: nhwc(reference.conv(nchw(x), oihw(w), None, (1, 2), (0, 3, 2, 1), (2, 1))),
         lambda n, h, w: noise((n, h, w, 4), (2, 3, 2, 6)),
         image_axes=(1, 2),
         bias=False,
@@ -91,7 +139,7 @@ SAMPLES = [
         "depthwise_conv2d-NHWC",
         Depthwise(),
         lambda x, w, b: nhwc(
-            reference.conv2d(nchw(x), oihw(w.flatten(2)[:, :, None]), b, (2, 1), "SAME")
+            reference.conv(nchw(x), oihw(w.flatten(2)[:, :, None]), b, (2, 1), "SAME")
         ),
         lambda n, h, w: noise((n, h, w, 3), (3, 2, 3, 2), 6),
         image_axes=(1, 2),
@@ -128,6 +176,78 @@ SAMPLES = [
             + b[:, None, None]
         ),
         lambda n, h, w: noise((n, 3, h, w), (3, 2, 3, 2), 2),
+    ),
+    layer(
+        "conv1d-causal",
+        Causal(),
+        lambda x, w, b: reference.conv(x, w, b, 2, "CAUSAL", 3),
+        lambda n, h, w: noise((n, 4, h * w), (4, 1, 3), 4),
+        image_axes=(2,),
+    ),
+    layer(
+        "conv1d_transpose-NWC",
+        SignalTransposed(),
+        lambda x, w, b: (
+            interleaved(
+                reference.backprop_input(
+                    (len(x), 2, 2 * x.shape[1]), pytorchs(w), planar(x), strides=2, padding="SAME"
+                )
+            )
+            + b
+        ),
+        lambda n, h, w: noise((n, h * w, 3), (3, 2, 3), 2),
+        image_axes=(1,),
+    ),
+    Sample(
+        "conv1d_backprop_filter",
+        SignalBackpropFilter(),
+        lambda x, grad: reference.backprop_filter(x, (3, 2, 4), grad, padding="SAME"),
+        lambda n, h, w: noise((n, 2, h * w), (n, 3, h * w)),
+        image_axes=((2,), (2,)),
+        needs=((1,), (0,)),
+        autocasts=True,
+    ),
+    layer(
+        "conv3d-depthwise",
+        VolumeDepthwise(),
+        lambda x, w, b: reference.conv(x, w, b, (2, 1, 2), "SAME"),
+        lambda n, h, w: noise((n, 2, h, 2, w), (2, 1, 3, 2, 3), 2),
+        image_axes=(2, 4),
+    ),
+    layer(
+        "conv3d-dense-NDHWC",
+        VolumeDense(),
+        lambda x, w: interleaved(
+            reference.conv(planar(x), pytorchs(w), None, 1, (1, 0, 0, 3, 2, 1), (1, 2, 1))
+        ),
+        lambda n, h, w: noise((n, 2, h, w, 2), (2, 2, 3, 2, 2)),
+        image_axes=(2, 3),
+        bias=False,
+    ),
+    layer(
+        "conv3d_transpose",
+        VolumeTransposed(),
+        lambda x, w, b: (
+            reference.backprop_input(
+                (len(x), 2, 2 * x.shape[2], 2, 2 * x.shape[4]),
+                w,
+                x,
+                strides=(2, 1, 2),
+                padding="SAME",
+            )
+            + b[:, None, None, None]
+        ),
+        lambda n, h, w: noise((n, 2, h, 2, w), (2, 2, 3, 2, 2), 2),
+        image_axes=(2, 4),
+    ),
+    Sample(
+        "conv3d_backprop_filter",
+        VolumeBackpropFilter(),
+        lambda x, grad: reference.backprop_filter(x, (2, 2, 2, 1, 3), grad, padding="SAME"),
+        lambda n, h, w: noise((n, 2, h, 2, w), (n, 2, h, 2, w)),
+        image_axes=((2, 4), (2, 4)),
+        needs=((1,), (0,)),
+        autocasts=True,
     ),
 ]
 
@@ -227,7 +347,44 @@ def bad_layers(op, w):
     )
 
 
+def habit(label, words, op, *shapes, error=TypeError, then=(), **attributes):
+    def call(device):
+        return op(*(blank(device, *shape) for shape in shapes), *then, **attributes)
+
+    return BadCall(f"{op.__name__}-{label}", call, error, (f"{op.__name__}:", *words))
+
+
+def habits(op, rank):
+    """What a call that is copied from TensorFlow, or from another rank, gets wrong."""
+    shapes, nested = ([1] * (rank + 2),) * 2, [[0, 0]] * (rank + 2)
+    yield habit("nested", ("padding", "[[0, 0]", "EXPLICIT"), op, *shapes, padding=nested)
+    yield habit(
+        "nested amounts", ("explicit_paddings", "flat"), op, *shapes, explicit_paddings=nested
+    )
+    yield habit("strides as bias", ("bias", "got 2", "strides=2"), op, *shapes, then=(2, "SAME"))
+    yield habit("no strides", ("strides", "None", "pass 1"), op, *shapes, strides=None)
+    for other in {1, 2, 3} - {rank}:
+        words = ("input", f"{rank + 2}-D", "use " + op.__name__.replace(str(rank), str(other)))
+        yield habit(
+            f"rank {other}",
+            words,
+            op,
+            *([1] * (other + 2),) * 2,
+            error=ValueError,
+            strides=[1] * other,
+        )
+
+
 BAD_CALLS = [
+    *(
+        call
+        for rank in (1, 2, 3)
+        for kind in ("", "_transpose")
+        for call in habits(getattr(tg, f"conv{rank}d{kind}"), rank)
+    ),
+    habit(
+        "causal", ("padding", "SAME", "CAUSAL"), tg.conv2d, X, W, error=ValueError, padding="CAUSAL"
+    ),
     *(call for name, entry in OPS.items() for call in bad_calls(name, *entry)),
     *bad_layers(tg.conv2d, (8, 4, 3, 3)),
     *bad_layers(tg.depthwise_conv2d, (3, 3, 4, 2)),

@@ -7,14 +7,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, fx
-from torch._inductor import config
-from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
-from torch._subclasses import FakeTensor
-from torch.utils._pytree import tree_leaves
 
+from .._internals import FakeTensor, inductor, tree_leaves
 from .._library import build_info, ops
 from .._sizes import as_floats, as_ints, scaled_sides
 from .._vmap import fold_into_batch
+
+config, passes = inductor()
 
 _MODES = (
     "nearest",
@@ -73,7 +72,7 @@ def _retarget(node: fx.Node) -> None:
     node.target, node.args, node.kwargs = _opaque_interpolate, (*call.args, result.dtype), {}
 
 
-class _KeepResizesWhole(CustomGraphPass):
+class _KeepResizesWhole(passes.CustomGraphPass):  # type: ignore[misc, name-defined]
     """Runs after whatever the user had set: nothing, a pass, or a list of them."""
 
     def __init__(self, users: Any) -> None:
@@ -90,8 +89,10 @@ class _KeepResizesWhole(CustomGraphPass):
             _retarget(node)
 
     def uuid(self) -> Any:
-        earlier = [x.uuid() if isinstance(x, CustomGraphPass) else None for x in self._earlier()]
-        return None if None in earlier else (get_hash_for_files((__file__,)), *earlier)
+        earlier = [
+            x.uuid() if isinstance(x, passes.CustomGraphPass) else None for x in self._earlier()
+        ]
+        return None if None in earlier else (passes.get_hash_for_files((__file__,)), *earlier)
 
 
 def keep_resizes_whole(enabled: bool) -> None:

@@ -4,6 +4,7 @@ Mapped images join the batch. Where weights are mapped too, each becomes a group
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,19 +15,24 @@ from .._library import ops
 
 @dataclass
 class _Call:
-    """A mapped call: how many there are, and the attributes from `strides` on."""
+    """A mapped call: how many there are, their rank, and the attributes from `strides` on."""
 
     count: int
+    rank: int
     attributes: tuple[Any, ...]
+
+    def _ends_with(self, index: int, letters: str) -> bool:
+        """Look at a format's name, which is left out where it is the default."""
+        return len(self.attributes) > index and self.attributes[index].endswith(letters)
 
     @property
     def channel_axis(self) -> int:
-        return 3 if self.attributes[4:5] == ("NHWC",) else 1
+        return self.rank + 1 if self._ends_with(4, "C") else 1
 
     @property
     def filter_axes(self) -> tuple[int, int]:
         """Where the filter has its output and input channels."""
-        return (3, 2) if self.attributes[5:6] == ("HWIO",) else (0, 1)
+        return (self.rank + 1, self.rank) if self._ends_with(5, "IO") else (0, 1)
 
     def fold(self, tensor: Tensor, mapped: int | None, axis: int) -> Tensor:
         """Make the mapped axis the slower part of `axis`."""
@@ -53,15 +59,24 @@ class _Call:
         )
 
 
-def _conv2d(
-    info: Any, dims: Any, input: Tensor, filter: Tensor, bias: Tensor | None = None, *rest: Any
+def _conv(
+    op: Any,
+    rank: int,
+    info: Any,
+    dims: Any,
+    input: Tensor,
+    filter: Tensor,
+    bias: Tensor | None = None,
+    *rest: Any,
 ) -> tuple[Tensor, int]:
-    call = _Call(info.batch_size, rest)
+    call = _Call(info.batch_size, rank, rest)
     axis, operands = call.fold_layer(dims, input, filter, bias)
-    return call.unfold(ops.conv2d(*operands, *rest), axis)
+    return call.unfold(op(*operands, *rest), axis)
 
 
 def _backprop_input(
+    op: Any,
+    rank: int,
     info: Any,
     dims: Any,
     grad: Tensor,
@@ -70,27 +85,40 @@ def _backprop_input(
     sizes: list[int],
     *rest: Any,
 ) -> tuple[Tensor, int]:
-    call = _Call(info.batch_size, rest)
+    call = _Call(info.batch_size, rank, rest)
     axis, operands = call.fold_layer(dims, grad, filter, bias)
-    if len(sizes) == 2 and axis != 0:
+    if len(sizes) == rank and axis != 0:
         sizes = [operands[0].shape[0], *sizes]
         sizes.insert(axis, operands[1].shape[call.filter_axes[1]])
-    if len(sizes) == 4:
+    if len(sizes) == rank + 2:
         sizes = call.scaled(sizes, axis)
-    return call.unfold(ops.conv2d_backprop_input(*operands, sizes, *rest), axis)
+    return call.unfold(op(*operands, sizes, *rest), axis)
 
 
 def _backprop_filter(
-    info: Any, dims: Any, input: Tensor, grad: Tensor, sizes: list[int], *rest: Any
+    op: Any,
+    rank: int,
+    info: Any,
+    dims: Any,
+    input: Tensor,
+    grad: Tensor,
+    sizes: list[int],
+    *rest: Any,
 ) -> tuple[Tensor, int]:
-    call = _Call(info.batch_size, rest)
+    call = _Call(info.batch_size, rank, rest)
     input = call.fold(input, dims[0], call.channel_axis)
     grad = call.fold(grad, dims[1], call.channel_axis)
     axis = call.filter_axes[0]
-    filters = ops.conv2d_backprop_filter(input, grad, call.scaled(sizes, axis), *rest)
+    filters = op(input, grad, call.scaled(sizes, axis), *rest)
     return call.unfold(filters, axis)
 
 
-torch.library.register_vmap(ops.conv2d.default, _conv2d)
-torch.library.register_vmap(ops.conv2d_backprop_input.default, _backprop_input)
-torch.library.register_vmap(ops.conv2d_backprop_filter.default, _backprop_filter)
+_RULES: dict[str, Any] = {
+    "": _conv,
+    "_backprop_input": _backprop_input,
+    "_backprop_filter": _backprop_filter,
+}
+for _rank in (1, 2, 3):
+    for _suffix, _rule in _RULES.items():
+        _op = getattr(ops, f"conv{_rank}d{_suffix}").default
+        torch.library.register_vmap(_op, partial(_rule, _op, _rank))

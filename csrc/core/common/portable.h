@@ -31,6 +31,14 @@ constexpr int element_bytes(Dtype dtype) {
 template <typename T>
 using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
+// A run of pixels along an axis.
+struct Span {
+  int first;
+  int count;
+
+  GRADOPS_HOST_DEVICE int end() const { return first + count; }
+};
+
 template <typename T>
 GRADOPS_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
   return (value + divisor - 1) / divisor;

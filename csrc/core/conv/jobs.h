@@ -3,51 +3,55 @@
 #pragma once
 
 #include "core/common/backend.h"
-#include "core/window/axis.h"
+#include "core/window/gather.h"
 
 namespace torch_gradops::conv {
+
+using window::Axis;
+using window::Gather;
+using window::kSideLimit;
+using window::PhaseTaps;
 
 // Named after the tensor that is written. The last two are gradients.
 enum class Pass : uint8_t { kOutput, kInput, kFilter };
 
-// A tensor's memory, with steps in elements. The axes are NCHW, or OIHW for a filter.
+// A tensor's memory, with steps in elements. The axes are NCDHW, or OIDHW for a filter.
 struct Strided {
   void* data;
   int64_t outer;
   int64_t channel;
+  int64_t plane;
   int64_t row;
   int64_t column;
 
-  GRADOPS_HOST_DEVICE int64_t offset(int64_t n, int64_t c, int64_t y, int64_t x) const {
-    return n * outer + c * channel + y * row + x * column;
+  GRADOPS_HOST_DEVICE int64_t offset(int64_t n, int64_t c, int64_t z, int64_t y, int64_t x) const {
+    return n * outer + c * channel + z * plane + y * row + x * column;
   }
   template <typename T>
-  GRADOPS_HOST_DEVICE T* at(int64_t n, int64_t c, int64_t y, int64_t x) const {
-    return static_cast<T*>(data) + offset(n, c, y, x);
+  GRADOPS_HOST_DEVICE T* at(int64_t n, int64_t c, int64_t z, int64_t y, int64_t x) const {
+    return static_cast<T*>(data) + offset(n, c, z, y, x);
   }
   GRADOPS_HOST_DEVICE bool interleaved() const { return channel == 1; }
 };
 
 // A layer's sizes.
-struct Layer {
+struct Layer : window::Geometry {
   int64_t batch;
   int groups;
   int in_channels;  // of one group, as is the next
   int out_channels;
-  Axis y;
-  Axis x;
 
-  int taps() const { return y.taps * x.taps; }
+  int taps() const { return z.taps * y.taps * x.taps; }
   int64_t filter_elements() const { return int64_t{groups} * in_channels * out_channels * taps(); }
-  int64_t input_elements() const { return batch * y.inputs * x.inputs * groups * in_channels; }
-  int64_t output_pixels() const { return batch * y.outputs * x.outputs; }
+  int64_t input_elements() const { return batch * input_volume() * groups * in_channels; }
+  int64_t output_pixels() const { return batch * output_volume(); }
 };
 
 struct Convolution : Layer {
   Pass pass;
   Dtype dtype;
   Strided input;
-  Strided filter;  // filter.row is x.taps * filter.column, so taps can be numbered through
+  Strided filter;  // its taps are evenly spaced through all axes, `column` apart
   Strided output;
   const void* bias;  // one per channel of the image being written, or null
   backend::Scratch* scratch;
@@ -78,8 +82,7 @@ struct Stem : Convolution {
     const auto compact = [](const Axis& axis) {
       return axis.taps <= kMostTaps && axis.stride <= kMostStride && axis.dilation == 1;
     };
-    return layer.groups == 1 && layer.in_channels <= kMostChannels && compact(layer.y) &&
-           compact(layer.x);
+    return layer.groups == 1 && layer.in_channels <= kMostChannels && layer.all_axes(compact);
   }
 };
 GRADOPS_DECLARE_KERNEL(Stem);

@@ -1,42 +1,43 @@
-// Max pooling's jobs, for the CPU. CUDA calls ATen, and the average is a separable resize.
+// Max pooling's jobs. The average is a separable resize.
+//
+// Tensors are dense [outer, z, y, x, inner], as for a resize, and nothing is empty. An index is a
+// pixel's number in its volume, or kNoPixel.
 #pragma once
 
-#include "core/conv/jobs.h"
+#include "core/common/backend.h"
+#include "core/window/axis.h"
 
 namespace torch_gradops::pool {
 
-// Finds each window's largest value, and its place in the plane. All three tensors are dense
-// [outer, height, width, inner], as for a resize.
-struct Maximum {
-  // Float32 must count the pixels from one corner of a window to the other.
-  static bool takes(const conv::Axis& y, const conv::Axis& x) {
-    return int64_t{y.taps} * x.inputs + x.taps < 1 << 24;
-  }
+// The index of a window whose dilated taps all miss the image. Its maximum is minus infinity.
+inline constexpr int64_t kNoPixel = -1;
 
+struct Windows : window::Geometry {
+  Dtype dtype;
+  int64_t outer;
+  int64_t inner;
+};
+
+// Finds each window's largest value and its index. As in ATen, the last NaN wins, or else the first
+// of the largest.
+struct Maximum : Windows {
   const void* input;
   void* output;
   int64_t* indices;
-  Dtype dtype;
-  int64_t outer;
-  int64_t inner;
-  conv::Axis y;
-  conv::Axis x;
 };
-GRADOPS_DECLARE_CPU_KERNEL(Maximum);
+GRADOPS_DECLARE_KERNEL(Maximum);
 
-// Zeroes `input`, and adds each element of `grad` to the pixel that its index names. All three are
-// dense [outer, pixels, inner]. ATen's CPU kernel for this writes wherever the indices point.
-struct Scatter {
+// The same in time that does not grow with the window. The CPU's Maximum passes long ones on.
+struct LongMaximum : Maximum {};
+GRADOPS_DECLARE_CPU_KERNEL(LongMaximum);
+
+// Writes each input pixel the sum of `grad` over the windows whose index names it, in their order.
+struct MaximumGrad : Windows {
   void* input;
   const void* grad;
   const int64_t* indices;
-  Dtype dtype;
-  int64_t outer;
-  int64_t inner;
-  int64_t input_pixels;
-  int64_t grad_pixels;
-  bool* in_range;  // tells whether every index was
+  bool* in_range;  // the CPU clears this if an index names no pixel of the volume
 };
-GRADOPS_DECLARE_CPU_KERNEL(Scatter);
+GRADOPS_DECLARE_KERNEL(MaximumGrad);
 
 }  // namespace torch_gradops::pool

@@ -8,6 +8,7 @@
 
 #include "core/common/portable.h"
 #include "core/resize/filters.h"
+#include "core/window/axis.h"
 
 namespace torch_gradops::resizing {
 
@@ -15,13 +16,6 @@ namespace torch_gradops::resizing {
 inline constexpr int64_t kSideLimit = int64_t{1} << 24;
 
 enum class Coordinates : uint8_t { kAsymmetric, kAlignCorners, kHalfPixel };
-
-struct Span {
-  int first;
-  int count;
-
-  GRADOPS_HOST_DEVICE int end() const { return first + count; }
-};
 
 struct Axis {
   int sources = 1;
@@ -35,7 +29,8 @@ struct Axis {
 
   bool fused = false;  // kNearest: rounds a fused `position`, as some of ATen's kernels do
 
-  int window = 0, before = 0;  // for kWindow, whose scale is its stride: pixels, and padding
+  window::Axis windows{};       // for kWindow
+  bool counts_padding = false;  // as PyTorch's mean may, up to windows.before pixels at each end
 
   // TensorFlow's scale.
   static Axis between(int sources, int targets, Filter filter, Coordinates coordinates) {
@@ -44,14 +39,14 @@ struct Axis {
     return {sources, targets, filter, coordinates, false, scale};
   }
 
-  // The mean under a sliding window, which starts `before` pixels ahead of the first source.
-  static Axis windows(int sources, int targets, int window, int stride, int before) {
-    return {.sources = sources,
-            .targets = targets,
+  // The mean under each window.
+  static Axis means(const window::Axis& windows, bool counts_padding = false) {
+    return {.sources = windows.inputs,
+            .targets = windows.outputs,
             .filter = Filter::kWindow,
-            .scale = static_cast<float>(stride),
-            .window = window,
-            .before = before};
+            .scale = static_cast<float>(windows.stride),
+            .windows = windows,
+            .counts_padding = counts_padding && windows.before > 0};
   }
 
   GRADOPS_HOST_DEVICE int nearest(int target) const {
@@ -64,13 +59,17 @@ struct Axis {
   }
 
   // The sources that a target reads. Neither end of the span ever moves back as targets advance.
+  // They are adjacent, except under a dilated window, which only a LongBand takes.
   GRADOPS_HOST_DEVICE Span taps(int target) const {
     if (filter == Filter::kNearest) return {nearest(target), 1};
-    if (filter == Filter::kWindow) {
-      const int start = target * static_cast<int>(scale) - before;
-      return between_sources(start, start + window - 1);
-    }
+    if (filter == Filter::kWindow) return windows.read_by(target);
     return precise_scale > 0 ? taps_at(target, precise_scale) : taps_at(target, scale);
+  }
+
+  // For a flat filter: what a target's sum is divided by.
+  GRADOPS_HOST_DEVICE int terms(int target, Span span) const {
+    if (!counts_padding) return std::max(span.count, 1);
+    return std::min(windows.taps, sources + 2 * windows.before - target * windows.stride);
   }
 
   // Before normalising, for a filter that is not flat. `source` must be one of taps(target).
@@ -92,14 +91,13 @@ struct Axis {
 
   template <typename Real>
   GRADOPS_HOST_DEVICE Real weight(int target, int source) const {
-    if (is_flat(filter)) return Real{1} / taps(target).count;
+    if (is_flat(filter)) return Real{1} / terms(target, taps(target));
     const Real raw = raw_weight<Real>(target, source);
     return totals != nullptr ? raw / static_cast<Real>(totals[target]) : raw;
   }
 
   // How far from its centre a target reads, in source pixels.
   GRADOPS_HOST_DEVICE float radius() const {
-    if (filter == Filter::kWindow) return window / 2.0f;
     if (filter == Filter::kBins || filter == Filter::kCoverage) return 0.5f + scale / 2;
     return curve_radius(filter) * stretch(scale) + (filter == Filter::kTabledKeys ? 0.001f : 0);
   }

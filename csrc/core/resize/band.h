@@ -24,7 +24,7 @@ struct Band {
   // May be empty. Neither end ever moves back as outputs advance.
   GRADOPS_HOST_DEVICE Span span(int output) const {
     if (!transposed) return axis.taps(output);
-    if (axis.filter == Filter::kWindow) return windows_over(output);
+    if (axis.filter == Filter::kWindow) return axis.windows.readers_of(output);
     const auto centre = static_cast<float>(output);
     const int first =
         first_target(centre - axis.radius(), [=](Span taps) { return taps.end() > output; });
@@ -38,26 +38,25 @@ struct Band {
     return transposed ? axis.weight<Real>(input, output) : axis.weight<Real>(output, input);
   }
 
+  // How far apart an output's inputs lie, and how far apart outputs that share inputs do.
+  GRADOPS_HOST_DEVICE int input_step() const {
+    return transposed ? axis.windows.reader_spacing() : axis.windows.dilation;
+  }
+  int output_step() const { return Band{axis, !transposed}.input_step(); }
+
   // No `count` consecutive outputs read more inputs than this.
   int reach(int count) const {
     // A coordinate takes at most four float32 roundings, and both ends of the run have one.
     const double rounding = (axis.sources + 2.0 * axis.radius()) * 0x1p-21;
     // A window's ends are whole pixels, and exact.
     const double support =
-        axis.filter == Filter::kWindow ? axis.window - 1 : 2 * axis.radius() + rounding;
+        axis.filter == Filter::kWindow ? axis.windows.span() - 1 : 2 * axis.radius() + rounding;
     const double length =
         transposed ? (count - 1 + support) / axis.scale : (count - 1.0) * axis.scale + support;
     return static_cast<int>(std::min<double>(std::floor(length) + 1, inputs()));
   }
 
  private:
-  GRADOPS_HOST_DEVICE Span windows_over(int source) const {
-    const int stride = static_cast<int>(axis.scale), padded = source + axis.before;
-    const int end = std::min(padded / stride + 1, axis.targets);
-    const int first = padded < axis.window ? 0 : std::min((padded - axis.window) / stride + 1, end);
-    return {first, end - first};
-  }
-
   // The forward map has the last word, so the transpose is exact whatever the rounding.
   template <typename Predicate>
   GRADOPS_HOST_DEVICE int first_target(float guess, Predicate holds) const {

@@ -1,4 +1,4 @@
-// The jobs for one axis whose outputs each have many taps.
+// The jobs for one axis whose outputs each have many taps, or dilated ones.
 //
 // A float32 sum drifts with its length, and Separable's tables grow with outputs times taps. So
 // such an axis gets a pass of its own, which adds short runs of taps into float64, and whose table
@@ -13,7 +13,7 @@ namespace torch_gradops::resizing {
 // How many terms are added in float32 before their sum moves to float64.
 inline constexpr int kRunTaps = 32;
 
-// Evaluates a band. Output i is the sum of its weighted taps, divided by divisor(spans[i]).
+// Evaluates a band. Output i is the sum of its weighted taps, over its divisor.
 struct LongTable {
   enum class Weighing : uint8_t {
     kNone,     // every weight is one
@@ -24,7 +24,8 @@ struct LongTable {
   LongTable(const Band& band, bool float64, backend::Scratch& scratch)
       : band(band),
         float64(float64),
-        taps(band.reach(1)),
+        taps(ceil_div(band.reach(1), band.input_step())),
+        step(band.input_step()),
         weighing(!is_flat(band.axis.filter)                                ? Weighing::kByTap
                  : band.transposed && band.axis.filter != Filter::kNearest ? Weighing::kByInput
                                                                            : Weighing::kNone),
@@ -61,13 +62,14 @@ struct LongTable {
            (weighing == Weighing::kByTap ? int64_t{output} * taps : span.first);
   }
 
-  GRADOPS_HOST_DEVICE double divisor(Span span) const {
-    return weighing == Weighing::kNone && !band.transposed ? span.count : 1;
+  GRADOPS_HOST_DEVICE double divisor(int output, Span span) const {
+    return weighing == Weighing::kNone && !band.transposed ? band.axis.terms(output, span) : 1;
   }
 
   Band band;
   bool float64;  // the weights' type
   int taps;      // no output has more
+  int step;      // between an output's inputs, and so between their weights
   Weighing weighing;
   Span* spans;
   void* weights = nullptr;

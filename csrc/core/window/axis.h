@@ -1,4 +1,7 @@
 // Where a sliding window reads, along one axis of an image.
+//
+// Kernels see every image as a volume with the axes z, y and x. An axis that the image lacks has
+// one pixel and one tap, so one implementation serves all ranks.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +9,7 @@
 
 #include "core/common/portable.h"
 
-namespace torch_gradops::conv {
+namespace torch_gradops::window {
 
 // Under these limits a position fits an int, even some dozens of steps past the image.
 inline constexpr int64_t kSideLimit = int64_t{1} << 30;  // of a padded side, and of channels
@@ -14,14 +17,22 @@ inline constexpr int64_t kStepLimit = int64_t{1} << 24;  // of a stride or a dil
 
 // Tap j of output i reads input i * stride + j * dilation - before.
 struct Axis {
-  int inputs;
-  int outputs;
-  int taps;
-  int stride;
-  int dilation;
-  int before;
+  int inputs = 1;
+  int outputs = 1;
+  int taps = 1;
+  int stride = 1;
+  int dilation = 1;
+  int before = 0;
 
-  int64_t span() const { return int64_t{taps - 1} * dilation + 1; }
+  // For sizes that are known to be within the limits.
+  static Axis of(int64_t inputs, int64_t outputs, int64_t taps, int64_t stride, int64_t dilation,
+                 int64_t before) {
+    const auto narrow = [](int64_t value) { return static_cast<int>(value); };
+    return {narrow(inputs), narrow(outputs),  narrow(taps),
+            narrow(stride), narrow(dilation), narrow(before)};
+  }
+
+  GRADOPS_HOST_DEVICE int span() const { return (taps - 1) * dilation + 1; }
 
   // How far the windows reach past the input's two ends together. Negative if they stop short.
   int64_t overhang() const { return int64_t{outputs - 1} * stride + span() - inputs; }
@@ -29,68 +40,67 @@ struct Axis {
 
   // TensorFlow's SAME rule: the odd pixel of padding goes after the image.
   void centre() { before = static_cast<int>(std::max<int64_t>(overhang(), 0) / 2); }
-};
 
-// The taps that one phase of a Gather uses.
-struct PhaseTaps {
-  int first;
-  int count;
-  int offset;
-};
-
-// An axis as the tensor being written sees it, so that one kernel serves a convolution and its
-// adjoint and neither scatters. For k below taps(phase).count, target i * phases + phase reads
-// source i * step + offset + k * spacing through tap first + k * tap_step.
-struct Gather {
-  Axis axis;
-  bool adjoint;
-  int sources;
-  int targets;
-  int phases;
-  int step;
-  int spacing;
-  int tap_step;
-
-  static Gather along(const Axis& axis, bool adjoint) {
-    if (!adjoint) return {axis, false, axis.inputs, axis.outputs, 1, axis.stride, axis.dilation, 1};
-    const int common = std::gcd(axis.stride, axis.dilation);
-    const int spacing = axis.dilation / common, period = axis.stride / common;
-    return {axis, true, axis.outputs, axis.inputs, axis.stride, 1, spacing, -period};
+  // The inputs that an output reads, which lie `dilation` apart. Its taps may all miss the image.
+  GRADOPS_HOST_DEVICE Span read_by(int output) const {
+    const int start = output * stride - before, end = std::min(start + span(), inputs);
+    if (dilation == 1) return {std::max(start, 0), end - std::max(start, 0)};
+    const int first = start >= 0 ? start : start + ceil_div(-start, dilation) * dilation;
+    return {first, first < end ? ceil_div(end - first, dilation) : 0};
   }
 
-  GRADOPS_HOST_DEVICE PhaseTaps taps(int phase) const {
-    if (!adjoint) return {0, axis.taps, -axis.before};
-    const int last = axis.taps - 1, period = -tap_step;
-    if (phases == 1) return {last, axis.taps, axis.before - last * axis.dilation};
-    for (int tap = last; tap >= 0 && tap > last - period; --tap) {
-      const int position = phase + axis.before - tap * axis.dilation;
-      if (position % phases == 0) return {tap, tap / period + 1, position / phases};
+  // The outputs whose windows span an input, whether or not a tap meets it.
+  GRADOPS_HOST_DEVICE Span spanning(int input) const {
+    const int padded = input + before, end = std::min(padded / stride + 1, outputs);
+    const int first = padded < span() ? 0 : std::min((padded - span()) / stride + 1, end);
+    return {first, end - first};
+  }
+
+  // Outputs this far apart read inputs in common.
+  GRADOPS_HOST_DEVICE int reader_spacing() const {
+    return dilation == 1 ? 1 : dilation / std::gcd(stride, dilation);
+  }
+
+  // The outputs that read an input, which lie reader_spacing() apart.
+  GRADOPS_HOST_DEVICE Span readers_of(int input) const {
+    const Span all = spanning(input);
+    if (dilation == 1) return all;
+    const int padded = input + before;
+    for (int tap = (padded - all.first * stride) / dilation, tries = stride;
+         all.count > 0 && tap >= 0 && tries > 0; --tap, --tries) {
+      const int start = padded - tap * dilation;
+      if (start % stride != 0) continue;
+      const int first = start / stride;
+      return {first, first < all.end() ? ceil_div(all.end() - first, reader_spacing()) : 0};
     }
-    return {0, 0, 0};
+    return {all.first, 0};
   }
-
-  GRADOPS_HOST_DEVICE bool has_source(int position) const {
-    return static_cast<unsigned>(position) < static_cast<unsigned>(sources);
-  }
-
-  // Keeps the taps through which any of `pixels` targets of a phase reads the image. The offset is
-  // that of the first of them.
-  GRADOPS_HOST_DEVICE PhaseTaps reaching_sources(PhaseTaps taps, int pixels) const {
-    for (; taps.count > 0 && taps.offset + (pixels - 1) * step < 0; --taps.count) {
-      taps.first += tap_step;
-      taps.offset += spacing;
-    }
-    while (taps.count > 0 && last_offset(taps) >= sources) --taps.count;
-    return taps;
-  }
-
-  GRADOPS_HOST_DEVICE int last_offset(const PhaseTaps& taps) const {
-    return taps.offset + (taps.count - 1) * spacing;
-  }
-
-  int most_taps() const { return ceil_div(axis.taps, std::abs(tap_step)); }
-  int used_phases() const { return std::min(phases, targets); }
-  int targets_per_phase() const { return ceil_div(targets, phases); }
 };
 
-}  // namespace torch_gradops::conv
+// The windows along all three axes.
+struct Geometry {
+  Axis z;
+  Axis y;
+  Axis x;
+
+  // An image's own axes are the last `rank`.
+  Axis& axis(int index, int rank) { return index + 1 == rank ? x : index + 2 == rank ? y : z; }
+  const Axis& axis(int index, int rank) const {
+    return index + 1 == rank ? x : index + 2 == rank ? y : z;
+  }
+
+  template <typename Predicate>
+  bool all_axes(const Predicate& holds) const {
+    return holds(z) && holds(y) && holds(x);
+  }
+
+  // Of one channel of one image.
+  GRADOPS_HOST_DEVICE int64_t input_volume() const {
+    return int64_t{z.inputs} * y.inputs * x.inputs;
+  }
+  GRADOPS_HOST_DEVICE int64_t output_volume() const {
+    return int64_t{z.outputs} * y.outputs * x.outputs;
+  }
+};
+
+}  // namespace torch_gradops::window

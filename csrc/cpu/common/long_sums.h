@@ -16,7 +16,8 @@ class LongSums {
 
   // Call this after adding `terms` terms to each sum.
   void count_terms(Real* sums, int64_t terms) {
-    if ((terms_ += terms) < kMostTerms) return;
+    terms_ += terms;
+    if (terms_ < kMostTerms) return;
     if (!std::exchange(has_totals_, true)) std::fill_n(totals_.reserve(size_), size_, 0.0);
     for (int64_t i = 0; i < size_; ++i) totals_[i] += std::exchange(sums[i], Real{0});
     terms_ = 0;

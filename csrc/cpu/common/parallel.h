@@ -45,6 +45,17 @@ void parallel_for(int64_t count, int64_t threads, const Body& body) {
   if (shared.error) std::rethrow_exception(shared.error);
 }
 
+// Calls body(outer, item) for `items` items of each of `outers`, with no division for each call.
+template <typename Body>
+void parallel_for_each(int64_t outers, int64_t items, int64_t threads, const Body& body) {
+  parallel_for(outers * items, threads, [&](int64_t begin, int64_t end) {
+    for (int64_t outer = begin / items, item = begin % items; begin < end; ++begin) {
+      body(outer, item);
+      if (++item == items) item = 0, ++outer;
+    }
+  });
+}
+
 // Items of which each thread has a share. One that is done with its own helps with the next few.
 class SharedRange {
  public:

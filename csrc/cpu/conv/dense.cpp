@@ -112,7 +112,7 @@ class DenseKernel {
                           job.source().interleaved() && job.source_channels() >= kLanes<Real>;
     plan = {.chunks = int64_t{job.groups} * chunks_per_group_,
             .depth = job.source_channels(),
-            .width = width,
+            .width = planar ? std::min(width, job.target_channels()) : width,  // read one by one
             .strip_width = strip_width(job),
             .source = {.channels = job.source_channels(), .planar = planar, .in_place = in_place},
             .target_in_place = job.dtype == kDtypeOf<Real> && job.target().interleaved() &&
@@ -128,7 +128,7 @@ class DenseKernel {
                           std::min<int>(plan.width, job_.target_channels() - first)};
     const Strided& filter = job_.filter;
     if (job_.adjoint()) {
-      return {source, target, filter.offset(source.first, first, 0, 0), filter.outer,
+      return {source, target, filter.offset(source.first, first, 0, 0, 0), filter.outer,
               filter.channel};
     }
     return {source, target, target.first * filter.outer, filter.channel, filter.outer};
@@ -182,7 +182,9 @@ class DenseKernel {
     if (job.pass == Pass::kFilter || x.step != 1) return false;
     const int pixels = x.targets_per_phase(), channels = job.target_channels();
     if (2 * channels <= kLanes<Real>) return pixels > channels;
-    return x.phases == 1 && job.target().column == 1 && job.source_channels() <= kLanes<Real> &&
+    const bool shallow =
+        job.source_channels() <= kLanes<Real> || (job.taps() == 1 && job.source().column == 1);
+    return x.phases == 1 && job.target().column == 1 && shallow &&
            4 * pixels >= 3 * round_up(pixels, 2 * kLanes<Real>);
   }
 
@@ -197,10 +199,37 @@ class DenseKernel {
     product.scalar_step = 1;
     product.initial_step = 1;
     product.initial_is_scalar = true;
+    if (terms.channels == 1 && terms.taps > 1 && terms.taps <= kLanes<Real> / 2 &&
+        terms.source_tap_step == 1 && product.depth >= kLanes<Real>)
+      return gather_by_tap(terms, product);
     for (int pixel = 0; pixel < terms.pixels; pixel += kTileLanes) {
       multiply(product, terms.channels, std::min(kTileLanes, terms.pixels - pixel));
       product.vectors.offset += kTileLanes;
       product.out += kTileLanes;
+    }
+  }
+
+  // One channel gives a tile one row, and then loads outnumber products. Here each tap has a row,
+  // so the source is loaded once for all of them. The rows are then added, each shifted by its tap.
+  static void gather_by_tap(const RunTerms<Real>& terms, TileProduct<Real> product) {
+    constexpr int kTileLanes = kTileVectors * kLanes<Real>;
+    alignas(64) std::array<Real, kLanes<Real> * kTileLanes> by_tap;
+    const Real zero = 0, bias = *product.initial;
+    Real* const out = product.out;
+    product.scalar_step = product.scalars.tap_step;
+    product.taps = 1;
+    product.initial = &zero, product.initial_step = 0;
+    product.out = by_tap.data(), product.out_step = kTileLanes;
+    const int spare = terms.taps - 1, step = kTileLanes - spare;
+    for (int first = 0; first < terms.pixels; first += step, product.vectors.offset += step) {
+      const int count = std::min(step, terms.pixels - first);
+      multiply(product, terms.taps, count + spare);
+      for_each_vector<Real>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
+        Vec<Real> sum(bias);
+        for (int tap = 0; tap < terms.taps; ++tap)
+          sum = sum + load_vec(&by_tap[tap * (kTileLanes + 1) + at], lanes);
+        store_vec(out + first + at, sum, lanes);
+      });
     }
   }
 
@@ -214,18 +243,22 @@ Convolution with_fuller_vectors(Convolution job) {
   const auto can_swap = [](const Axis& axis) {
     return axis.stride == 1 && axis.before < axis.span();
   };
-  if (job.pass != Pass::kFilter || job.groups > 1 || !can_swap(job.y) || !can_swap(job.x) ||
+  if (job.pass != Pass::kFilter || job.groups > 1 || !job.all_axes(can_swap) ||
       job.out_channels >= std::min(job.in_channels, 16))
     return job;
   std::swap(job.input, job.output);
   std::swap(job.in_channels, job.out_channels);
-  for (Axis* axis : {&job.y, &job.x}) {
+  for (Axis* axis : {&job.z, &job.y, &job.x}) {
     std::swap(axis->inputs, axis->outputs);
     axis->before = static_cast<int>(axis->span() - 1 - axis->before);
   }
   Strided& filter = job.filter;
   const int64_t last_tap = (job.taps() - 1) * filter.column * element_bytes(job.dtype);
-  filter = {static_cast<char*>(filter.data) + last_tap, filter.channel, filter.outer, -filter.row,
+  filter = {static_cast<char*>(filter.data) + last_tap,
+            filter.channel,
+            filter.outer,
+            -filter.plane,
+            -filter.row,
             -filter.column};
   return job;
 }

@@ -171,16 +171,91 @@ void run_line(const RunTerms<Accumulator<T>>& terms, const Line<Accumulator<T>>&
 // For images that outgrow the cache. Reading at a stride gained nothing from it.
 bool repays_prefetching(const Convolution& job) {
   if (job.x.stride > 1 && !job.adjoint()) return false;
-  return job.input_elements() * element_bytes(job.dtype) > 8 << 20;
+  return job.input_elements() * element_bytes(job.dtype) > kSharedCacheBytes;
 }
 
-// At 1024 pixels, the planes that are transposed together would all share a set of the cache.
+// Where the kernel finds its vectors of channels.
+enum class Holding : uint8_t {
+  kInPlace,  // in the tensors, which are interleaved and of a type that it reads
+  kRows,     // in rows that are converted or transposed as they are needed
+  kCopy,     // in a transposed copy of a whole small image, whose rows are too short for that
+  kNarrow,   // in rows of pixels with so few channels that a vector spans several
+};
+
+// Whether vectors can be read from both tensors, and written to them, as they are.
+template <typename Real>
+bool has_vectors(const Convolution& job, int chunk_width) {
+  const int last_chunk = (job.groups - 1) % chunk_width + 1;
+  return job.out_channels == 1 && last_chunk >= kLanes<Real> && job.input.interleaved() &&
+         job.output.interleaved();
+}
+
+bool reads_seldom(const Convolution& job) {
+  const Gather x = Gather::along(job.x, job.adjoint());
+  return x.most_taps() <= kMostReadsInPlace * x.step;
+}
+
 bool has_small_planes(const Convolution& job) {
-  const auto is_small = [](const Strided& image, int64_t height, int64_t width) {
-    return image.column == 1 && image.row == width && height * width < 1024;
+  const auto is_small = [](const Strided& image, int64_t depth, int64_t height, int64_t width) {
+    return image.column == 1 && (height == 1 || image.row == width) &&
+           (depth == 1 || image.plane == height * width) &&
+           depth * height * width < kSmallPlanePixels;
   };
-  return is_small(job.input, job.y.inputs, job.x.inputs) &&
-         is_small(job.output, job.y.outputs, job.x.outputs);
+  return is_small(job.input, job.z.inputs, job.y.inputs, job.x.inputs) &&
+         is_small(job.output, job.z.outputs, job.y.outputs, job.x.outputs);
+}
+
+// The channels of a chunk, in whole vectors and nearly equal chunks.
+template <typename Real>
+int chunk_width(const Convolution& job, int most_vectors) {
+  const int vectors = ceil_div(job.groups, kLanes<Real>);
+  return ceil_div(vectors, ceil_div(vectors, most_vectors)) * kLanes<Real>;
+}
+
+template <typename Real>
+Holding choose_holding(const Convolution& job) {
+  if (job.out_channels > 1) return Holding::kRows;
+  const int narrow_channels = job.input.interleaved() ? kLanes<Real> - 1 : kLanes<Real> / 2;
+  if (job.x.stride == 1 && job.groups <= narrow_channels) return Holding::kNarrow;
+  if (has_small_planes(job)) return Holding::kCopy;
+  const bool readable =
+      job.dtype == kDtypeOf<Real> || (kHasVariants && job.dtype == Dtype::kBFloat16);
+  return readable && reads_seldom(job) &&
+                 has_vectors<Real>(job, chunk_width<Real>(job, kInterleavedVectors))
+             ? Holding::kInPlace
+             : Holding::kRows;
+}
+
+template <typename Real>
+Plan make_plan(const Convolution& job, int copies) {
+  const Holding holding = choose_holding<Real>(job);
+  const int width = chunk_width<Real>(job, holding == Holding::kCopy    ? kCopiedVectors
+                                           : job.source().interleaved() ? kInterleavedVectors
+                                                                        : kPlanarVectors);
+  const int pitch = odd_pitch<Real>(width);
+  Plan plan{.chunks = int64_t{ceil_div(job.groups, width)} * copies,
+            .depth = job.source_channels(),
+            .width = width,
+            .strip_width = strip_width(job),
+            .source = {.channels = pitch, .parts = job.source_channels()},
+            .target_in_place = job.dtype == kDtypeOf<Real> && has_vectors<Real>(job, width)};
+  switch (holding) {
+    case Holding::kInPlace:
+      plan.source.in_place = plan.target_in_place = true;
+      break;
+    case Holding::kRows:
+      break;
+    case Holding::kCopy:
+      plan.copy_pitch = pitch;
+      plan.strip_width = job.adjoint() ? job.x.inputs : job.x.outputs;
+      plan.source.in_place = reads_seldom(job);
+      plan.target_in_place = true;
+      break;
+    case Holding::kNarrow:
+      plan.source.channels = plan.period = job.groups;
+      break;
+  }
+  return plan;
 }
 
 template <typename Real>
@@ -191,34 +266,7 @@ class DepthwiseKernel {
         multiplier_(job.out_channels),
         copies_(job.adjoint() ? 1 : multiplier_),
         prefetches_(repays_prefetching(job)) {
-    const bool narrow =
-        multiplier_ == 1 && job.x.stride == 1 &&
-        job.groups <= (job.input.interleaved() ? kLanes<Real> - 1 : kLanes<Real> / 2);
-    const bool copied = !narrow && multiplier_ == 1 && has_small_planes(job);
-    // Interleaved pixels are read in long stretches, and planar ones from few planes at a time.
-    const int most_vectors = copied ? 3 : job.source().interleaved() ? 16 : 1;
-    const int vectors = ceil_div(job.groups, kLanes<Real>);
-    const int width = ceil_div(vectors, ceil_div(vectors, most_vectors)) * kLanes<Real>;
-    const int pitch = odd_pitch<Real>(width);
-    const int last_chunk = (job.groups - 1) % width + 1;
-    const bool vectorised = multiplier_ == 1 && last_chunk >= kLanes<Real> &&
-                            job.input.interleaved() && job.output.interleaved();
-    const bool has_reals = copied || (vectorised && job.dtype == kDtypeOf<Real>);
-    const bool readable =
-        has_reals || (vectorised && kHasVariants && job.dtype == Dtype::kBFloat16);
-    // A filter that reuses each pixel little is bound by memory, and does not repay a copy.
-    const Gather x = Gather::along(job.x, job.adjoint());
-    const bool in_place = readable && x.most_taps() <= 3 * x.step;
-    plan = {.chunks = int64_t{ceil_div(job.groups, width)} * copies_,
-            .depth = job.source_channels(),
-            .width = width,
-            .strip_width = copied ? x.targets : strip_width(job),
-            .source = {.channels = narrow ? job.groups : pitch,
-                       .parts = job.source_channels(),
-                       .in_place = in_place},
-            .target_in_place = in_place || has_reals,
-            .copy_pitch = copied ? pitch : 0,
-            .period = narrow ? job.groups : 0};
+    plan = make_plan<Real>(job, copies_);
   }
 
   // With a multiplier, a chunk makes one of the copies of its input channels.

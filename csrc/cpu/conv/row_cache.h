@@ -35,31 +35,38 @@ template <typename Real>
 class Picture {
  public:
   // A positive `copy_pitch` asks for the copy, with room for that many channels.
-  Picture(const conv::Strided& image, Dtype dtype, int height, int width, int copy_pitch)
-      : height(height), width(width), image_(image), dtype_(dtype), copy_pitch_(copy_pitch) {
-    const int64_t size = int64_t{copy_pitch} * height * width;
+  Picture(const conv::Strided& image, Dtype dtype, int depth, int height, int width, int copy_pitch)
+      : depth(depth),
+        height(height),
+        width(width),
+        image_(image),
+        dtype_(dtype),
+        copy_pitch_(copy_pitch) {
+    const int64_t size = int64_t{copy_pitch} * depth * height * width;
     std::fill_n(copy_.reserve(size), size, Real{0});
   }
 
   void select(int64_t n, const Channels& selected) {
     const Matrix all{image_.data, dtype_, image_.column, image_.channel * selected.step};
-    original_ = all.shifted(image_.offset(n, selected.first, 0, 0));
+    original_ = all.shifted(image_.offset(n, selected.first, 0, 0, 0));
     channels = selected.count;
   }
 
-  // Row y from column x on. The rows of the matrix are pixels.
-  Matrix at(int64_t y, int64_t x) const {
-    if (!is_copied()) return original_.shifted(y * image_.row + x * image_.column);
-    return Matrix::of(copy_.data(), copy_pitch_, 1).shifted((y * width + x) * copy_pitch_);
+  // A row from column x on. The rows of the matrix are pixels.
+  Matrix at(int64_t z, int64_t y, int64_t x) const {
+    if (!is_copied()) return original_.shifted(image_.offset(0, 0, z, y, x));
+    return Matrix::of(copy_.data(), copy_pitch_, 1)
+        .shifted(((z * height + y) * width + x) * copy_pitch_);
   }
 
   void read_in() const {
-    if (is_copied()) copy_matrix(at(0, 0), original_, int64_t{height} * width, channels);
+    if (is_copied()) copy_matrix(at(0, 0, 0), original_, int64_t{depth} * height * width, channels);
   }
 
+  // Rows are numbered through all planes.
   void write_back(int64_t first_row, int64_t last_row) const {
     if (!is_copied()) return;
-    copy_matrix(original_.shifted(first_row * width), at(first_row, 0),
+    copy_matrix(original_.shifted(first_row * width), at(0, first_row, 0),
                 (last_row - first_row) * width, channels);
   }
 
@@ -67,7 +74,7 @@ class Picture {
   int64_t pixel_step() const { return is_copied() ? copy_pitch_ : image_.column; }
   int64_t next_channel() const { return image_.channel; }
 
-  const int height, width;
+  const int depth, height, width;
   int channels = 0;
 
  private:
@@ -94,15 +101,27 @@ struct Stretch {
 };
 using Stretches = c10::SmallVector<Stretch, 8>;
 
+// Places for rows or planes, which are used over again in turn. Any `count` of them in a sequence
+// `spacing` apart can be held together.
+struct Ring {
+  int count = 1;
+  int spacing = 1;
+
+  unsigned place_of(unsigned index) const {
+    if (spacing > 1) index /= spacing;
+    return index < static_cast<unsigned>(count) ? index : index % count;
+  }
+};
+
 template <typename Real>
 class RowCache {
  public:
-  // Any `rows` rows in a sequence `row_spacing` apart can be held together.
-  RowCache(Picture<Real>& picture, int rows, int row_spacing, RowFormat format)
+  RowCache(Picture<Real>& picture, Ring planes, Ring rows, RowFormat format)
       : picture_(picture),
         format_(format),
-        slots_(format.in_place ? 0 : rows),
-        row_spacing_(row_spacing) {}
+        slots_(format.in_place ? 0 : int64_t{planes.count} * rows.count),
+        planes_(planes),
+        plane_rows_(rows) {}
 
   // A held row is these stretches, end to end. Columns outside the image read as zeros. In place
   // there is just one.
@@ -126,13 +145,12 @@ class RowCache {
     std::ranges::fill(slots_, Slot{});
   }
 
-  // Row y from the first covered column on.
-  Matrix row(int y) {
-    if (format_.in_place) return picture_.at(y, stretches_[0].first);
-    const unsigned place = row_spacing_ == 1 ? y : y / row_spacing_;
-    const unsigned slot = place % static_cast<unsigned>(slots_.size());
+  // A row from the first covered column on.
+  Matrix row(int z, int y) {
+    if (format_.in_place) return picture_.at(z, y, stretches_[0].first);
+    const int64_t slot = int64_t{planes_.place_of(z)} * plane_rows_.count + plane_rows_.place_of(y);
     const Matrix held = Matrix::of(rows_.data() + slot * row_step_, pixel_step(), channel_step_);
-    if (std::exchange(slots_[slot].y, y) != y) load(y, held);
+    if (std::exchange(slots_[slot], {z, y}) != Slot{z, y}) load(z, y, held);
     return held;
   }
 
@@ -144,29 +162,31 @@ class RowCache {
 
  private:
   struct Slot {
-    int y = -1;
+    int z = -1, y = -1;
+
+    bool operator==(const Slot&) const = default;
   };
 
-  void load(int y, Matrix held) const {
+  void load(int z, int y, Matrix held) const {
     for (const Stretch& stretch : stretches_) {
-      load(y, stretch, held);
+      load(z, y, stretch, held);
       held = held.shifted(stretch.count * held.row_step);
     }
   }
 
-  void load(int y, const Stretch& stretch, const Matrix& held) const {
+  void load(int z, int y, const Stretch& stretch, const Matrix& held) const {
     const int64_t begin = std::max<int64_t>(stretch.first, 0);
     const int64_t count = std::min<int64_t>(stretch.first + stretch.count, picture_.width) - begin;
     if (count <= 0) return;
     if (y + 1 < picture_.height && !picture_.is_copied()) {
-      prefetch_matrix(picture_.at(y + 1, begin), count, picture_.channels);
+      prefetch_matrix(picture_.at(z, y + 1, begin), count, picture_.channels);
     } else if (picture_.height == 1) {
-      prefetch_matrix(picture_.at(y, begin + count),
+      prefetch_matrix(picture_.at(z, y, begin + count),
                       std::min(count, picture_.width - begin - count), picture_.channels);
     }
     for (int part = 0; part < format_.parts; ++part) {
       copy_matrix(held.shifted((begin - stretch.first) * held.row_step + part * part_step_),
-                  picture_.at(y, begin).shifted(part * picture_.next_channel()), count,
+                  picture_.at(z, y, begin).shifted(part * picture_.next_channel()), count,
                   picture_.channels);
     }
   }
@@ -174,7 +194,7 @@ class RowCache {
   Picture<Real>& picture_;
   RowFormat format_;
   std::vector<Slot> slots_;
-  int row_spacing_;
+  Ring planes_, plane_rows_;
   Buffer<Real, 8192> rows_;
   Stretches stretches_;
   int64_t channel_step_ = 1, part_step_ = 0, row_step_ = 0;

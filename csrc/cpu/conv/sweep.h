@@ -1,5 +1,22 @@
-// Walks a convolution row by row, in strips of columns and chunks of channels that fit the cache,
-// and leaves the arithmetic of a row to a kernel. A kernel has these members:
+// The convolution sweep
+// ---------------------
+// Every pass, of any rank, is a walk over the rows of its target. The sweep decides the order,
+// finds the source rows that each target row reads, and leaves the arithmetic to a kernel.
+//
+//   for each image, strip of columns and chunk of channels:
+//     for each row (z, y) of the target:
+//
+//       source, as a RowCache holds it                        target
+//       plane z - 1   [ row y - 1 ][ row y ][ row y + 1 ]
+//       plane z       [ row y - 1 ][ row y ][ row y + 1 ]  ->  [ a strip of row (z, y) ]
+//       plane z + 1   [ row y - 1 ][ row y ][ row y + 1 ]
+//
+// A kernel sees just a list of source rows with their weights, so it knows nothing of rank, borders
+// or layout. Rows outside the image are left off the list. Along x, the strip is cut into runs of
+// pixels that share their taps. The input's gradient is the same walk with the two images
+// exchanged. The filter's gradient walks as the output does, and sums into the weights.
+//
+// A kernel has these members:
 //
 //   plan                     how it wants the work cut up
 //   chunk(index)             the channels and weights of one chunk
@@ -14,6 +31,7 @@
 #include "cpu/common/long_sums.h"
 #include "cpu/common/parallel.h"
 #include "cpu/conv/row_cache.h"
+#include "cpu/conv/thresholds.h"
 
 namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
@@ -34,12 +52,13 @@ struct Plan {
   int target_pitch() const { return period > 0 ? period : width; }
 };
 
+// The channels that are made together, and where the filter has their weights.
 struct Chunk {
-  Channels source;
-  Channels target;
-  int64_t filter_offset;
-  int64_t filter_depth_step;
-  int64_t filter_width_step;
+  Channels source;            // that are read
+  Channels target;            // that are made
+  int64_t filter_offset;      // of the first weight
+  int64_t filter_depth_step;  // to the weight of the next source channel
+  int64_t filter_width_step;  // to that of the next target channel
 };
 
 // The products that make up a run of evenly spaced pixels of one row. All steps are in elements.
@@ -78,9 +97,9 @@ GRADOPS_INLINE inline void for_each_tile_size(int count, const Body& body) {
 
 // Calls body(outer, first, last) for the parts of [begin, end) that share index / length.
 template <typename Body>
-void for_each_segment(int64_t begin, int64_t end, int length, const Body& body) {
+void for_each_segment(int64_t begin, int64_t end, int64_t length, const Body& body) {
   while (begin < end) {
-    const int first = begin % length, count = std::min<int64_t>(length - first, end - begin);
+    const int64_t first = begin % length, count = std::min(length - first, end - begin);
     body(begin / length, first, first + count);
     begin += count;
   }
@@ -94,18 +113,18 @@ class Cursor {
   struct Run {
     int start;  // within the strip
     int pixels;
-    conv::PhaseTaps taps;  // the offset is the source column of the first pixel's first tap
+    window::PhaseTaps taps;  // the offset is the source column of the first pixel's first tap
     int64_t held_column = 0, held_spacing = 0;  // of that tap and between taps, in the window
   };
 
   Cursor(const conv::Convolution& job, const Plan& plan)
-      : y(conv::Gather::along(job.y, job.adjoint())),
-        x(conv::Gather::along(job.x, job.adjoint())),
+      : z(window::Gather::along(job.z, job.adjoint())),
+        y(window::Gather::along(job.y, job.adjoint())),
+        x(window::Gather::along(job.x, job.adjoint())),
         plan_(plan),
-        picture_(job.source(), job.dtype, y.sources, x.sources, plan.copy_pitch),
-        held_(picture_, holds_span() ? span() : y.most_taps(), holds_span() ? 1 : y.spacing,
-              plan.source) {
-    rows_.reserve(int64_t{y.most_taps()} * plan.source.parts);
+        picture_(job.source(), job.dtype, z.sources, y.sources, x.sources, plan.copy_pitch),
+        held_(picture_, rings().first, rings().second, plan.source) {
+    rows_.reserve(int64_t{z.most_taps()} * y.most_taps() * plan.source.parts);
   }
 
   void enter(int64_t image, int strip, const Chunk& chunk) {
@@ -114,19 +133,19 @@ class Cursor {
     channels_ = chunk.target.count;
   }
 
-  void move_to(int target_row, Real* weights) {
-    const conv::PhaseTaps taps = y.taps(target_row % y.phases);
-    const int top = target_row / y.phases * y.step + taps.offset;
+  void move_to(int target_plane, int target_row, Real* weights) {
     row_count_ = 0;
-    for (int k = 0; k < taps.count; ++k) {
-      if (!y.has_source(top + k * y.spacing)) continue;
-      const Matrix source = held_.row(top + k * y.spacing);
-      Real* row_weights = weights + (taps.first + k * y.tap_step) * x.axis.taps * tap_size();
-      for (int part = 0; part < plan_.source.parts; ++part) {
-        rows_[row_count_++] = {source.shifted(part * held_.part_step()).data,
-                               row_weights + int64_t{part} * plan_.width};
-      }
-    }
+    for_each_tap(z, target_plane, [&](int plane, int plane_tap) GRADOPS_INLINE {
+      for_each_tap(y, target_row, [&](int row, int row_tap) GRADOPS_INLINE {
+        const Matrix source = held_.row(plane, row);
+        Real* row_weights =
+            weights + (plane_tap * y.axis.taps + row_tap) * x.axis.taps * tap_size();
+        for (int part = 0; part < plan_.source.parts; ++part) {
+          rows_[row_count_++] = {source.shifted(part * held_.part_step()).data,
+                                 row_weights + int64_t{part} * plan_.width};
+        }
+      });
+    });
   }
 
   RunTerms<Real> terms(const Run& run) const {
@@ -143,25 +162,46 @@ class Cursor {
             .channels = channels_};
   }
 
-  const conv::Gather y, x;
+  const window::Gather z, y, x;
   std::vector<Run> runs;
   int first_target = -1, targets = 0;  // the strip's columns
 
  private:
   int64_t tap_size() const { return int64_t{plan_.depth} * plan_.width; }
 
-  int span() const { return std::min(y.sources, (y.most_taps() - 1) * y.spacing + 1); }
+  // Calls body(source, tap) for each tap through which a target reads the image.
+  template <typename Body>
+  GRADOPS_INLINE static void for_each_tap(const window::Gather& axis, int target,
+                                          const Body& body) {
+    const bool phased = axis.phases > 1;
+    const window::PhaseTaps taps = axis.taps(phased ? target % axis.phases : 0);
+    int source = (phased ? target / axis.phases : target) * axis.step + taps.offset;
+    for (int k = 0; k < taps.count; ++k, source += axis.spacing) {
+      if (axis.has_source(source)) body(source, taps.first + k * axis.tap_step);
+    }
+  }
 
-  // Holding the rows between dilated taps spares loading them again, as long as they fit the cache.
-  bool holds_span() const {
-    constexpr double kMostBytes = 2 << 20;
-    const double row_bytes = 1.0 * plan_.strip_width * x.step * plan_.source.channels *
-                             plan_.source.parts * sizeof(Real);
-    return y.spacing == 1 || span() * row_bytes <= kMostBytes;
+  // The rings of planes and of rows. Holding all that lies between the taps spares loading it
+  // again, as long as that fits the cache. Otherwise each tap holds just its own.
+  std::pair<Ring, Ring> rings() const {
+    const auto spanned = [](const window::Gather& axis) {
+      return Ring{std::min(axis.sources, (axis.most_taps() - 1) * axis.spacing + 1)};
+    };
+    const auto by_tap = [](const window::Gather& axis) {
+      return Ring{axis.most_taps(), axis.spacing};
+    };
+    const auto fits = [&](Ring planes, Ring rows) {
+      return 1.0 * planes.count * rows.count * plan_.strip_width * x.step * plan_.source.channels *
+                 plan_.source.parts * sizeof(Real) <=
+             conv::kMostHeldBytes;
+    };
+    if (spanned(z).count > 1 && fits(spanned(z), {y.sources})) return {spanned(z), {y.sources}};
+    const Ring planes = z.spacing == 1 ? spanned(z) : by_tap(z);
+    return {planes, y.spacing == 1 || fits(planes, spanned(y)) ? spanned(y) : by_tap(y)};
   }
 
   // How many pixels read the image through just the taps that the first one does.
-  int pixels_alike(const conv::PhaseTaps& all, int pixels) const {
+  int pixels_alike(const window::PhaseTaps& all, int pixels) const {
     for (int k = 0; k < all.count; ++k) {
       const int column = all.offset + k * x.spacing;
       const int distance = column < 0 ? -column : x.sources - column;  // to the next border
@@ -177,7 +217,7 @@ class Cursor {
     int64_t low = INT64_MAX, high = INT64_MIN;
     for (int phase_start = 0; phase_start < std::min(x.phases, targets); ++phase_start) {
       for (int start = phase_start; start < targets; start += runs.back().pixels * x.phases) {
-        conv::PhaseTaps taps = x.taps((first_target + start) % x.phases);
+        window::PhaseTaps taps = x.taps((first_target + start) % x.phases);
         taps.offset += (first_target + start) / x.phases * x.step;
         int pixels = ceil_div(targets - start, x.phases);
         if (plan_.source.in_place || plan_.skips_padding) pixels = pixels_alike(taps, pixels);
@@ -227,6 +267,7 @@ class Sweep {
       : job_(job),
         kernel_(job),
         plan_(kernel_.plan),
+        depth_(job.adjoint() ? job.z.inputs : job.z.outputs),
         height_(job.adjoint() ? job.y.inputs : job.y.outputs),
         width_(job.adjoint() ? job.x.inputs : job.x.outputs),
         strips_(ceil_div(width_, plan_.strip_width)),
@@ -236,7 +277,17 @@ class Sweep {
 
  private:
   Picture<Real> target_picture() const {
-    return {job_.target(), job_.dtype, height_, width_, plan_.copy_pitch};
+    return {job_.target(), job_.dtype, depth_, height_, width_, plan_.copy_pitch};
+  }
+
+  int64_t image_rows() const { return int64_t{depth_} * height_; }
+
+  // Calls body(z, y) for the rows [first, last) of a target, numbered through its planes.
+  template <typename Body>
+  void for_each_row(int64_t first, int64_t last, const Body& body) const {
+    for_each_segment(first, last, height_, [&](int z, int y, int end) {
+      for (; y < end; ++y) body(z, y);
+    });
   }
 
   int64_t threads() const {
@@ -312,23 +363,23 @@ class Sweep {
     const int64_t step = chunk_size_ + plan_.width;
     const Buffer<Real> packed(plan_.chunks * step);
     pack(packed.data(), step);
-    const int64_t rows = job_.batch * strips_ * plan_.chunks * height_;
+    const int64_t rows = job_.batch * strips_ * plan_.chunks * image_rows();
     parallel_for(rows, threads(), [&](int64_t begin, int64_t end) {
       Cursor<Real> cursor(job_, plan_);
       Picture<Real> target = target_picture();
       const Buffer<Real, 8192> staged(int64_t{plan_.width} *
                                       round_up(plan_.strip_width, kLanes<Real>));
-      for_each_segment(begin, end, height_, [&](int64_t outer, int first, int last) {
+      for_each_segment(begin, end, image_rows(), [&](int64_t outer, int64_t first, int64_t last) {
         const int64_t index = outer % plan_.chunks, place = outer / plan_.chunks;
         const Chunk chunk = kernel_.chunk(index);
         Real* const weights = packed.data() + index * step;
         cursor.enter(place / strips_, place % strips_, chunk);
         target.select(place / strips_, chunk.target);
-        for (int y = first; y < last; ++y) {
-          cursor.move_to(y, weights);
-          write_row(cursor, weights + chunk_size_, target.at(y, cursor.first_target),
+        for_each_row(first, last, [&](int z, int y) {
+          cursor.move_to(z, y, weights);
+          write_row(cursor, weights + chunk_size_, target.at(z, y, cursor.first_target),
                     target.channels, staged.data());
-        }
+        });
         target.write_back(first, last);
       });
     });
@@ -340,7 +391,7 @@ class Sweep {
     const auto pieces_of = [&](int64_t pixels, int64_t enough_tasks) {
       return std::min(ceil_div(job_.output_pixels(), pixels), ceil_div(enough_tasks, plan_.chunks));
     };
-    const int64_t rows = job_.batch * strips_ * height_;
+    const int64_t rows = job_.batch * strips_ * image_rows();
     const int64_t wanted = std::max(pieces_of(1024, 128), pieces_of(256, 8));
     const int64_t piece_rows = ceil_div(rows, wanted), pieces = ceil_div(rows, piece_rows);
     const Buffer<Real> sums(plan_.chunks * pieces * chunk_size_);
@@ -348,30 +399,30 @@ class Sweep {
       Cursor<Real> cursor(job_, plan_);
       Picture<Real> picture = target_picture();
       RowCache<Real> upstream(
-          picture, 1, 1, {.channels = plan_.target_pitch(), .in_place = plan_.target_in_place});
+          picture, {}, {}, {.channels = plan_.target_pitch(), .in_place = plan_.target_in_place});
       std::pair<int64_t, int64_t> entered{-1, -1};
       LongSums<Real> long_sums(chunk_size_);
       for (int64_t task = begin; task < end; ++task) {
         const Chunk chunk = kernel_.chunk(task / pieces);
         Real* const sum = sums.data() + task * chunk_size_;
         std::fill_n(sum, chunk_size_, Real{0});
-        const auto add_rows = [&](int64_t place, int first, int last) {
+        const auto add_rows = [&](int64_t place, int64_t first, int64_t last) {
           if (const std::pair here(task / pieces, place); std::exchange(entered, here) != here) {
             cursor.enter(place / strips_, place % strips_, chunk);
             upstream.cover({{cursor.first_target, cursor.targets}});
             upstream.select(place / strips_, chunk.target);
           }
-          for (int y = first; y < last; ++y) {
-            cursor.move_to(y, sum);
-            const Matrix grads = upstream.row(y);
+          for_each_row(first, last, [&](int z, int y) {
+            cursor.move_to(z, y, sum);
+            const Matrix grads = upstream.row(z, y);
             for (const auto& run : cursor.runs) {
               kernel_.correlate(cursor.terms(run), grads.shifted(run.start * grads.row_step));
             }
             long_sums.count_terms(sum, cursor.targets);
-          }
+          });
         };
         const int64_t start = task % pieces * piece_rows;
-        for_each_segment(start, std::min(start + piece_rows, rows), height_, add_rows);
+        for_each_segment(start, std::min(start + piece_rows, rows), image_rows(), add_rows);
         long_sums.finish(sum);
       }
     });
@@ -397,16 +448,15 @@ class Sweep {
   const conv::Convolution& job_;
   const Kernel kernel_;
   const Plan& plan_;
-  const int height_, width_;  // of the target
+  const int depth_, height_, width_;  // of the target
   const int strips_;
   const int64_t chunk_size_;
 };
 
 // The width of equal strips, each of which spans a few hundred columns of either image at most.
 inline int strip_width(const conv::Convolution& job) {
-  constexpr int kColumns = 256;
-  const conv::Gather x = conv::Gather::along(job.x, job.adjoint());
-  return ceil_div(x.targets, ceil_div(x.targets, std::max(kColumns / x.step, 1)));
+  const window::Gather x = window::Gather::along(job.x, job.adjoint());
+  return ceil_div(x.targets, ceil_div(x.targets, std::max(conv::kStripColumns / x.step, 1)));
 }
 
 // Static, since GCC would otherwise export it although every kernel is local to its file.

@@ -2,14 +2,13 @@
 // give the same bits.
 #include "cpu/common/parallel.h"
 #include "cpu/common/target.h"
+#include "cpu/lattice/thresholds.h"
 #include "cpu/lattice/tiles.h"
 
 namespace torch_gradops::lattice {
 namespace {
 
 using namespace cpu;
-
-constexpr size_t kCacheBytes = 512 << 10;
 
 // How many rows to ask for in advance: enough to cover a trip to memory.
 int64_t rows_ahead(int64_t pitch) { return std::max<int64_t>(1024 / (pitch + 8), 4); }
@@ -32,7 +31,7 @@ void blur_vertices(const Blur& job, const Real* gains, int64_t begin, int64_t en
     return in + graph.row_of(neighbors[2 * vertex + side]) * pitch;
   };
   // The processor itself looks far enough ahead for the shortest rows, and for those in cache.
-  const bool looks_ahead = pitch > 4 && graph.count * pitch * sizeof(Real) > kCacheBytes;
+  const bool looks_ahead = pitch > 4 && graph.count * pitch * sizeof(Real) > kPrefetchedBlurBytes;
   const auto make = [=](int64_t vertex) GRADOPS_INLINE {
     if (looks_ahead) {
       prefetch_row(neighbor(std::min(vertex + ahead, end - 1), 0), pitch);

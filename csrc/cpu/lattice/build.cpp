@@ -8,6 +8,7 @@
 
 #include "cpu/common/target.h"
 #include "cpu/lattice/embed.h"
+#include "cpu/lattice/thresholds.h"
 #include "cpu/lattice/vertex_sets.h"
 
 namespace torch_gradops::lattice {
@@ -105,8 +106,6 @@ class Builder {
   }
 
  private:
-  static constexpr int kAhead = 12;
-
   template <typename Body>
   void for_each_part(const Body& body) const {
     const auto parts = static_cast<int64_t>(sets_.size());
@@ -166,7 +165,7 @@ class Builder {
       int* back = neighbors + 2 * int64_t{to_first};
       for (int64_t vertex = 0; vertex < to.size(); ++vertex) back[2 * vertex] = -1;
       for (int vertex = 0, count = from.size(); vertex < count; ++vertex) {
-        to.prefetch(from[std::min(vertex + kAhead, count - 1)].code + step);
+        to.prefetch(from[std::min(vertex + kVerticesAhead, count - 1)].code + step);
         const int found = to.find(from[vertex].code + step, [&](int other) {
           return same_key(cells, corner, from[vertex].point, other, axis);
         });

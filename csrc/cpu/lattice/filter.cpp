@@ -9,6 +9,7 @@
 #include "cpu/common/target.h"
 #include "cpu/lattice/softmax.h"
 #include "cpu/lattice/spills.h"
+#include "cpu/lattice/thresholds.h"
 #include "cpu/lattice/tiles.h"
 
 namespace torch_gradops::lattice {
@@ -24,18 +25,16 @@ int64_t threads_for(const Shape& shape, int corners) {
   return cpu::threads_for((shape.pitch() + 8) * shape.batch * shape.points * (corners + 2) / 4);
 }
 
-constexpr int kAhead = 6;  // points
-
 // The rows and weights of one corner of a run of points.
 template <typename Real>
 struct Corner {
   // The processor itself looks far enough ahead along the shortest rows.
   template <typename Piece>
   GRADOPS_INLINE void prefetch(int64_t point, int64_t c) const {
-    if (Piece::kWidth > 4) prefetch_row(rows[point + kAhead] + c, Piece::kWidth);
+    if (Piece::kWidth > 4) prefetch_row(rows[point + kPointsAhead] + c, Piece::kWidth);
   }
 
-  std::array<Real*, kRunPoints + kAhead> rows;
+  std::array<Real*, kRunPoints + kPointsAhead> rows;
   std::array<Real, kRunPoints> weights;  // a copy, since the planes may all share a cache set
   int number;                            // among the corners of all terms
 };
@@ -69,7 +68,7 @@ class CornerLookup {
           to.rows[i] = static_cast<Real*>(term.rows) +
                        term.graph.row_of(term.graph.vertices[entry + i]) * pitch;
         }
-        std::fill_n(&to.rows[count], kAhead, to.rows[0]);
+        std::fill_n(&to.rows[count], kPointsAhead, to.rows[0]);
         const Real* weights = static_cast<const Real*>(term.weights) + entry;
         if (kWithWeights)
           for_each_vector<Real>(0, count, [&](int64_t at, auto lanes) GRADOPS_INLINE {
@@ -206,7 +205,6 @@ void scatter(const Shape& shape, const Terms& terms, const std::deque<Tiles<Real
 template <typename Piece, typename Producer, typename Job>
 void splat(const Job& job, const Terms& terms) {
   using Real = typename Piece::Real;
-  constexpr int64_t kChunkBytesPerThread = 256 * 1024;
   const Shape& shape = job.shape;
   const int64_t pitch = shape.pitch(), runs = total_runs(shape);
   for (int i = 0; i < terms.count; ++i) {

@@ -1,5 +1,16 @@
-// Holds a run of points in cache, and rearranges it between the two layouts that the lattice needs:
-// planes, for memory and for a softmax, and rows, for the vertices.
+// The lattice's tiles
+// -------------------
+// Images keep each channel as a plane, and a softmax wants vectors of points. A vertex keeps its
+// channels as one row, and splat and slice want vectors of channels. So points pass through the
+// cache a run at a time, and each tile of a run, one vector of points, is rearranged in place.
+//
+//   memory                a tile as planes            a tile as rows           vertices
+//   channel 0  ....####..   c0 [p0 p1 p2 p3]            p0 [c0 c1]  -- splat -->  [c0 c1]
+//   channel 1  ....####..   c1 [p0 p1 p2 p3]    <->     p1 [c0 c1]  <- slice ---  [c0 c1]
+//                  a run                                ...
+//
+// RowPiece is the part of a row that registers hold, Tiles is the run, and Streams prefetches the
+// next run's vertices and weights.
 #pragma once
 
 #include "core/lattice/jobs.h"

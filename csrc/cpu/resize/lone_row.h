@@ -14,8 +14,6 @@ namespace torch_gradops::cpu::inline CPU_CAPABILITY {
 
 template <typename Real>
 class LoneRow {
-  using Span = resizing::Span;
-
  public:
   void plan(const resizing::Band& band, Span inputs, Span outputs) {
     scatters_ = band.transposed;
@@ -33,7 +31,7 @@ class LoneRow {
       const Real* weights = table_.tap_weights(k);
       for (int i = 0; i < targets.count; ++i) {
         const int tap = firsts[i] - sources.first + k, spare = sources.count + (i & (kSpares - 1));
-        offsets[i] = (k < counts[i]) & (weights[i] != 0) ? tap : spare;
+        offsets[i] = ((k < counts[i]) & (weights[i] != 0)) ? tap : spare;
       }
     }
   }

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "cpu/common/parallel.h"
+#include "cpu/common/sliding.h"
 #include "cpu/common/target.h"
 #include "cpu/resize/blend.h"
 
@@ -14,8 +15,6 @@ namespace torch_gradops::resizing {
 namespace {
 
 using namespace cpu;
-
-constexpr int64_t kChunkChannels = 512;  // whose sums stay in L1
 
 // How many adjacent elements a vector of float32 sums may take, as a run of runs.
 template <typename In>
@@ -61,20 +60,21 @@ double sum_row(const In* in, const Real* weights, int64_t count) {
 }
 
 // totals[0:channels] = the weighted sum of `count` pixels that lie `pitch` apart. `totals` has room
-// for kChunkChannels.
+// for kRunningChannels.
 template <typename In, typename Real = Accumulator<In>>
 void sum_pixels(const In* in, int64_t pitch, const Real* weights, int count, int channels,
                 double* totals) {
   // Unweighted pixels that adjoin are taken several as one, which keeps four vectors busy.
   const bool adjoin = pitch == channels;
   int together = 4 * kLanes<In> / std::gcd(channels, 4 * kLanes<In>);
-  if (weights != nullptr || !adjoin || together * channels > kChunkChannels || count < 4 * together)
+  if (weights != nullptr || !adjoin || together * channels > kRunningChannels ||
+      count < 4 * together)
     together = 1;
   const int width = together * channels, joined = count / together;
   const int64_t step = together * pitch, step_bytes = step * sizeof(In);
   const int64_t ahead = adjoin ? kRunTaps * step_bytes : 256;
   const Real one = 1;
-  alignas(64) std::array<Real, kChunkChannels> sums;
+  alignas(64) std::array<Real, kRunningChannels> sums;
   std::fill_n(totals, width, 0.0);
   for (int first = 0; first < joined; first += kRunTaps) {
     blend([=](int64_t k) { return in + (first + k) * step; },
@@ -114,7 +114,7 @@ void add_short_rows(const LongBand& job) {
       for (int i = 0; i < count; ++i) {
         const Span span = table.spans[output];
         sums[i] = sum_into_lanes(in + span.first, table.weights_of<Real>(output, span), span.count);
-        divisors[i] = table.divisor(span);
+        divisors[i] = table.divisor(output, span);
         if (++output == outputs) output = 0, in += inputs;
       }
       for (int i = count; i < kLanes<In>; ++i) sums[i] = Vec<In>(0), divisors[i] = 1;
@@ -125,17 +125,6 @@ void add_short_rows(const LongBand& job) {
   parallel_for(ceil_div<int64_t>(total, kLanes<In>), threads_for(job), make);
 }
 
-// Calls body(outer index, item) for `items` items of each outer index, in parallel.
-template <typename Body>
-void for_each_item(const LongBand& job, int64_t items, const Body& body) {
-  parallel_for(job.outer * items, threads_for(job), [&](int64_t begin, int64_t end) {
-    for (int64_t outer = begin / items, item = begin % items; begin < end; ++begin) {
-      body(outer, item);
-      if (++item == items) item = 0, ++outer;
-    }
-  });
-}
-
 template <typename In, typename Real = Accumulator<In>>
 void add_taps(const LongBand& job) {
   const LongTable& table = job.table;
@@ -143,8 +132,8 @@ void add_taps(const LongBand& job) {
   const bool fills_vectors = table.taps < 1024 || job.output_elements() >= 64 * kLanes<In>;
   if (inner == 1 && table.taps <= kLaneElements<In> && fills_vectors)
     return add_short_rows<In>(job);
-  const int64_t chunks = ceil_div(inner, kChunkChannels);
-  const int pieces = job.pieces(kChunkChannels, /*enough_tasks=*/256);
+  const int64_t chunks = ceil_div(inner, kRunningChannels);
+  const int pieces = job.pieces(kRunningChannels, /*enough_tasks=*/256);
   double* partials =
       pieces > 1 ? job.scratch->take<double>(pieces * job.output_elements()) : nullptr;
   const auto make = [&](int64_t outer, int output, int64_t channel, int piece) GRADOPS_INLINE {
@@ -155,7 +144,7 @@ void add_taps(const LongBand& job) {
     if (weights != nullptr) weights += taps.first;
     const int64_t element = (outer * outputs + output) * inner + channel;
     const auto write = [&](const double* totals, int count, auto* to) GRADOPS_INLINE {
-      const double divisor = table.divisor(span);
+      const double divisor = table.divisor(output, span);
       for (int c = 0; c < count; ++c) to[element + c] = totals[c] / divisor;
     };
     const auto finish = [&](const double* totals, int count) GRADOPS_INLINE {
@@ -166,81 +155,73 @@ void add_taps(const LongBand& job) {
       const double total = sum_row(in, weights, taps.count);
       return finish(&total, 1);
     }
-    const int channels = std::min(kChunkChannels, inner - channel);
-    std::array<double, kChunkChannels> totals;
+    const int channels = std::min(kRunningChannels, inner - channel);
+    std::array<double, kRunningChannels> totals;
     sum_pixels(in, inner, weights, taps.count, channels, totals.data());
     finish(totals.data(), channels);
   };
   const int64_t parts = chunks * pieces;  // of one output
-  for_each_item(job, outputs * parts, [&](int64_t outer, int64_t item) {
+  parallel_for_each(job.outer, outputs * parts, threads_for(job), [&](int64_t outer, int64_t item) {
     const int64_t output = parts == 1 ? item : item / parts, part = item - output * parts;
-    make(outer, output, parts == 1 ? 0 : part % chunks * kChunkChannels,
+    make(outer, output, parts == 1 ? 0 : part % chunks * kRunningChannels,
          parts == 1 ? 0 : part / chunks);
   });
   for (int64_t element = 0; pieces > 1 && element < job.output_elements(); ++element)
     job.add_pieces<Real>(partials, pieces, element);
 }
 
-// Outputs whose windows all reach one input, the pivot, are made from two running sums that start
-// there. Nothing is subtracted, so a large or infinite input leaves no trace in later windows.
-//
-//   inputs     0 1 2 3 | 4 5 6
-//   output 0   x x x x |           the sums grow leftwards from the pivot,
-//   output 1     x x x | x
-//   output 2       x x | x x       and then rightwards
 template <typename In, typename Count, typename Real = Accumulator<In>>
-void slide_group(const LongTable& table, Span group, const In* in, Real* out, int64_t pitch,
-                 Count channels) {
-  const Real* weights = static_cast<const Real*>(table.weights);
-  const Span* spans = table.spans;
-  std::array<double, std::is_integral_v<Count> ? kChunkChannels : 1> sums;
-  const auto add = [&](int input) GRADOPS_INLINE {
+struct RunningSum {
+  GRADOPS_INLINE void restart() { std::fill_n(sums.begin(), +channels, 0.0); }
+  GRADOPS_INLINE void take(int input) {
+    const auto* weights = static_cast<const Real*>(table->weights);
     const double weight = weights != nullptr ? weights[input] : 1;
     for (int c = 0; c < channels; ++c) sums[c] += weight * static_cast<Real>(in[input * pitch + c]);
-  };
-  const int pivot = spans[group.first].end();
-  std::fill_n(sums.begin(), +channels, 0.0);
-  for (int output = group.end() - 1, input = pivot; output >= group.first; --output) {
-    while (input > spans[output].first) add(--input);
-    const double scale = 1 / table.divisor(spans[output]);
+  }
+  GRADOPS_INLINE void begin(int output) {
+    const double scale = 1 / table->divisor(output, table->spans[output]);
     for (int c = 0; c < channels; ++c) out[output * pitch + c] = sums[c] * scale;
   }
-  std::fill_n(sums.begin(), +channels, 0.0);
-  for (int output = group.first, input = pivot; output < group.end(); ++output) {
-    while (input < spans[output].end()) add(input++);
-    const double scale = 1 / table.divisor(spans[output]);
+  GRADOPS_INLINE void finish(int output) {
+    const double scale = 1 / table->divisor(output, table->spans[output]);
     for (int c = 0; c < channels; ++c) out[output * pitch + c] += sums[c] * scale;
   }
-}
+
+  const LongTable* table;
+  const In* in;
+  Real* out;
+  int64_t pitch;
+  Count channels;
+  RunningArray<double, Count> sums;
+};
 
 template <typename In, typename Real = Accumulator<In>>
 void slide(const LongBand& job) {
-  const LongTable& table = job.table;
-  const int64_t inner = job.inner, inputs = table.band.inputs(), outputs = table.band.outputs();
-  List<Span> groups;
-  for (int output = 0, pivot = 0; output < outputs; ++output, ++groups.back().count) {
-    if (table.spans[output].first < pivot) continue;
-    groups.push_back({output, 0});
-    pivot = table.spans[output].end();
-  }
-  const int64_t chunks = ceil_div(inner, kChunkChannels);
-  for_each_item(job, std::ssize(groups) * chunks, [&](int64_t outer, int64_t item) {
-    const int64_t channel = item % chunks * kChunkChannels;
-    const auto run = [&](auto channels) {
-      slide_group(table, groups[item / chunks],
-                  static_cast<const In*>(job.input) + outer * inputs * inner + channel,
-                  static_cast<Real*>(job.output) + outer * outputs * inner + channel, inner,
-                  channels);
-    };
-    inner == 1 ? run(std::integral_constant<int, 1>{})
-               : run(static_cast<int>(std::min(kChunkChannels, inner - channel)));
-  });
+  const Band& band = job.table.band;
+  const SlidingWindows windows(job.table.spans, band.outputs(), band.input_step(),
+                               band.output_step());
+  const int64_t inner = job.inner, chunks = ceil_div(inner, kRunningChannels);
+  parallel_for_each(
+      job.outer, windows.groups() * chunks, threads_for(job), [&](int64_t outer, int64_t item) {
+        const int64_t group = chunks == 1 ? item : item / chunks;
+        const int64_t channel = (item - group * chunks) * kRunningChannels;
+        with_channel_count(std::min(kRunningChannels, inner - channel), [&]<typename Count>(
+                                                                            Count count) {
+          RunningSum<In, Count> running;
+          running.table = &job.table, running.pitch = inner, running.channels = count;
+          running.in = static_cast<const In*>(job.input) + outer * band.inputs() * inner + channel;
+          running.out = static_cast<Real*>(job.output) + outer * band.outputs() * inner + channel;
+          windows.make_group(group, running);
+        });
+      });
 }
 
-// Sliding visits each input twice and each output twice. Along a row it does so one at a time.
+// Sliding visits each input twice and each output twice. Along a row it does so one at a time. It
+// alone takes dilated windows.
 bool repays_sliding(const LongBand& job) {
   const Band& band = job.table.band;
   const int64_t visits = 2 * (int64_t{band.inputs()} + band.outputs());
+  if (band.axis.windows.dilation > 1) return true;
   return job.table.weighing != LongTable::Weighing::kByTap &&
          int64_t{band.outputs()} * job.table.taps > visits * (job.inner == 1 ? 24 : 2);
 }

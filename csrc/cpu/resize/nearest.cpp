@@ -8,6 +8,7 @@
 #include "cpu/common/parallel.h"
 #include "cpu/common/shuffle.h"
 #include "cpu/common/target.h"
+#include "cpu/resize/thresholds.h"
 
 namespace torch_gradops::resizing {
 namespace {
@@ -118,10 +119,9 @@ void shuffle_rows(const Nearest& job, const PixelCopier& pixels) {
 
 // Only the sizes and the scale of job.x count, since `pixels` holds its sources.
 void copy_rows(const Nearest& job, const PixelCopier& pixels) {
-  constexpr int64_t kFewestRows = 8, kLongestRowBytes = 1 << 20;
   const bool repays_a_plan =
-      job.rows() >= kFewestRows &&
-      std::max(job.x.sources, job.x.targets) * job.pixel_bytes <= kLongestRowBytes;
+      job.rows() >= kFewestPlannedRows &&
+      std::max(job.x.sources, job.x.targets) * job.pixel_bytes <= kLongestPlannedRowBytes;
   const double stride_bytes = job.pixel_bytes * std::max(job.x.scale, 1.0f);
   if (repays_a_plan && with_shuffle(job.pixel_bytes, stride_bytes, job.x.scale <= 0.5f,
                                     [&]<typename Shuffle>(std::type_identity<Shuffle>) {
@@ -136,12 +136,11 @@ void copy_rows(const Nearest& job, const PixelCopier& pixels) {
 }  // namespace
 
 void run(cpu::Target, const Nearest& job) {
-  constexpr int64_t kLargestPlane = 1 << 16;
   const Axis &y = job.y, &x = job.x;
   // The more planes share a plane's table, the longer the rows for which it pays.
   const int64_t longest_row_bytes = std::min<int64_t>(24 + job.outer * job.z.targets / 2, 96);
   const bool thin = x.targets * job.pixel_bytes <= longest_row_bytes &&
-                    int64_t{y.targets} * x.targets <= kLargestPlane &&
+                    int64_t{y.targets} * x.targets <= kLargestTabledPlane &&
                     int64_t{y.sources} * x.sources <= INT32_MAX;
   if (!thin) return copy_rows(job, {Axis{}, x, job.pixel_bytes});
   // Each short row would cost more than its pixels, so a whole plane becomes one row.

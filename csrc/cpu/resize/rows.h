@@ -21,7 +21,7 @@ template <typename Real>
 class RowResampler {
  public:
   // `rows` is how many rows will follow, which decides whether strips repay their set-up.
-  void plan(const resizing::Band& band, resizing::Span columns, int64_t inner, int64_t rows) {
+  void plan(const resizing::Band& band, Span columns, int64_t inner, int64_t rows) {
     const int first = band.span(columns.first).first;
     inputs_ = {first, band.span(columns.end() - 1).end() - first};
     columns_ = columns.count;
@@ -72,7 +72,7 @@ class RowResampler {
     std::fill_n(taps, tap_pitch_ * table_.taps(), Tap{zeros, 0});
     const int inner = static_cast<int>(inner_);
     for (int x = 0; x < columns_; ++x) {
-      const resizing::Span span = table_.span(x);
+      const Span span = table_.span(x);
       const int first = span.first - inputs_.first;
       for (int k = 0; k < span.count; ++k) {
         Tap* pixel = taps + k * tap_pitch_ + x * inner_;
@@ -156,7 +156,7 @@ class RowResampler {
     });
   }
 
-  resizing::Span inputs_{};
+  Span inputs_{};
   LoneRow<Real> lone_;
   BandTable<Real> table_;
   Buffer<Real, 4096> strip_;  // [input_width, lanes], then padding and the column of zeros

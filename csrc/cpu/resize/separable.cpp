@@ -9,14 +9,12 @@
 #include "cpu/common/parallel.h"
 #include "cpu/common/target.h"
 #include "cpu/resize/rows.h"
+#include "cpu/resize/thresholds.h"
 
 namespace torch_gradops::resizing {
 namespace {
 
 using namespace cpu;
-
-constexpr int64_t kTileElements = 4096;  // along a row
-constexpr int64_t kTileRows = 256;       // enough to repay planning a tile's columns
 
 // Rows are numbered through all output planes, so that small planes share a strip. In a volume, an
 // input row means that row already blended along the depth.

@@ -21,7 +21,6 @@ struct Weights {
 template <typename Real>
 class BandTable {
   using Axis = resizing::Axis;
-  using Span = resizing::Span;
   using Filter = resizing::Filter;
 
  public:

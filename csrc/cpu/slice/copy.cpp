@@ -11,6 +11,7 @@
 #include "cpu/common/parallel.h"
 #include "cpu/common/shuffle.h"
 #include "cpu/common/target.h"
+#include "cpu/slice/thresholds.h"
 
 namespace torch_gradops::slice {
 namespace {
@@ -18,7 +19,6 @@ namespace {
 using namespace cpu;
 
 constexpr int kItemBytes = 64;
-constexpr int64_t kLeadBytes = 2048;
 constexpr int64_t kZero = INT64_MIN;  // the source of a place that gets zeros
 
 int64_t source_of(const Axis& axis, int64_t index) {
@@ -277,7 +277,6 @@ void shuffle_lines(const Place& job, const Layout& layout, const Fallback& fallb
 }  // namespace
 
 void run(cpu::Target, const Place& job) {
-  constexpr int64_t kLongestPeriod = 256, kFewestBytes = 8192;
   const Layout layout(job);
   const Axis& line = layout.line;
   const int64_t bytes = layout.item_bytes();
@@ -297,7 +296,7 @@ void run(cpu::Target, const Place& job) {
   // A shuffle repays itself once it moves a few elements.
   const double per_element = static_cast<double>(stride) / std::max(layout.item_elements / 2, 1);
   const bool repays_a_plan =
-      period <= kLongestPeriod && layout.lines * line.count * period >= kFewestBytes;
+      period <= kLongestPeriod && layout.lines * line.count * period >= kFewestPlannedBytes;
   if (repays_a_plan && with_shuffle(job.element_bytes, per_element,
                                     period >= (layout.item_elements == 1 ? 1 : 2) * stride,
                                     [&]<typename Shuffle>(std::type_identity<Shuffle>) {

@@ -1,12 +1,11 @@
-// Takes the passes of ATen's 1-D and 2-D convolutions for which our kernels are faster.
+// Takes the passes of ATen's convolutions for which our kernels are faster.
 //
 //   _convolution:          (input, weight, bias, stride, padding, dilation, transposed, ...)
 //   convolution_backward:  (grad_output, input, weight, bias_sizes, stride, ..., output_mask)
-#include <ATen/native/ConvUtils.h>
-
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
 #include "ops/conv/pass.h"
+#include "ops/framework/internals.h"
 
 namespace torch_gradops::acceleration {
 namespace {
@@ -14,8 +13,7 @@ namespace {
 using conv::Pass;
 using conv::Route;
 
-// A call's layer, as the plain 2-D convolution that it is, or is the transpose of. A 1-D layer has
-// one row.
+// A call's layer, as the plain convolution that it is, or is the transpose of.
 class AtenLayer {
  public:
   // Its attributes start at `first`. Nothing unless ATen accepts the layer, and it is within our
@@ -23,8 +21,8 @@ class AtenLayer {
   static std::optional<AtenLayer> read(const AtenCall& call, const at::Tensor& input,
                                        const at::Tensor& weight, size_t first) {
     const int64_t dims = input.dim(), groups = call[first + 5].toInt();
-    if ((dims != 3 && dims != 4) || !is_plain(input, dims) || !goes_with(weight, input, dims) ||
-        groups < 1 || weight.size(0) % groups != 0 || weight.numel() >= conv::kSideLimit)
+    if (dims < 3 || dims > 5 || !is_plain(input, dims) || !goes_with(weight, input, dims) ||
+        groups < 1 || weight.size(0) % groups != 0 || weight.numel() >= window::kSideLimit)
       return {};
     AtenLayer layer(input, weight, call[first + 3].toBool());
     if (input.size(1) != (layer.transposed_ ? weight.size(0) : weight.size(1) * groups)) return {};
@@ -34,7 +32,6 @@ class AtenLayer {
     job.in_channels = static_cast<int>(weight.size(1));
     job.out_channels = static_cast<int>(weight.size(0) / groups);
     job.dtype = kernel_dtype("convolution", "input", input.scalar_type());
-    job.y = {1, 1, 1, 1, 1, 0};
     const std::array lists{call[first].toListRef(), call[first + 1].toListRef(),
                            call[first + 2].toListRef(), call[first + 4].toListRef()};
     for (const auto& list : lists) {
@@ -42,7 +39,8 @@ class AtenLayer {
     }
     for (int64_t dim = 2; dim < dims; ++dim) {
       const auto of = [&](int i) { return lists[i][lists[i].size() == 1 ? 0 : dim - 2].toInt(); };
-      if (!layer.read_axis(dim + 1 == dims ? job.x : job.y, dim, of(0), of(1), of(2), of(3)))
+      if (!layer.read_axis(job.axis(static_cast<int>(dim) - 2, layer.rank()), dim, of(0), of(1),
+                           of(2), of(3)))
         return {};
     }
     return layer;
@@ -53,95 +51,82 @@ class AtenLayer {
            tensor.device() == input.device();
   }
 
+  int rank() const { return static_cast<int>(input_.dim()) - 2; }
+
   // The pass that makes the call's result, and that which makes its input's gradient.
   Pass result_pass() const { return transposed_ ? Pass::kInput : Pass::kOutput; }
   Pass input_pass() const { return transposed_ ? Pass::kOutput : Pass::kInput; }
 
   at::DimVector result_shape() const {
-    const auto side = [&](const conv::Axis& axis) {
-      return transposed_ ? axis.inputs : axis.outputs;
-    };
     const int64_t channels = transposed_ ? job_.in_channels : job_.out_channels;
-    if (input_.dim() == 3) return {job_.batch, channels * job_.groups, side(job_.x)};
-    return {job_.batch, channels * job_.groups, side(job_.y), side(job_.x)};
+    return window::planar_shape(
+        job_.batch, channels * job_.groups,
+        window::per_side(job_, rank(),
+                         transposed_ ? &window::Axis::inputs : &window::Axis::outputs));
   }
 
   // Route::kVendor leaves the pass to ATen.
   Route route(Pass pass) const {
     conv::Convolution job = job_;
     job.pass = pass;
-    const bool interleaved =
-        input_.dim() == 4 && (input_.suggest_memory_format() == kChannelsLast ||
-                              weight_.suggest_memory_format() == kChannelsLast);
-    return faster_route(job, backend_for(input_.device()), interleaved);
+    return faster_route(job, backend_for(input_.device()), is_interleaved());
   }
 
   // Asks ATen how its own results would be laid out. Returns false if that is hard to foresee.
   bool choose_layout(const AtenCall& call, size_t first) {
-    using at::native::ConvBackend;
-    if (input_.dim() == 3) return weight_.is_contiguous();
-    const auto sizes = [&](size_t index) { return call[first + index].toSymIntVector(); };
-    const ConvBackend backend = at::native::select_conv_backend(
-        input_, weight_, {}, sizes(0), sizes(1), sizes(2), transposed_, sizes(4), job_.groups, {});
-    layout_ = at::native::_determine_backend_memory_format(input_, weight_, backend);
+    using Kernel = internals::StockConvolution::Kernel;
+    if (rank() == 1) return weight_.is_contiguous();
+    // The call's arguments lie side by side on its stack.
+    const auto [kernel, layout] =
+        internals::StockConvolution::choose(input_, weight_, at::ArrayRef(&call[first], 6));
+    layout_ = layout;
+    // Its other kernels for volumes each have their own rule for channels_last_3d.
+    if (rank() == 3 && kernel != Kernel::kOneDnn && is_interleaved()) return false;
     // ATen's own loops run a group at a time, and the layout then depends on each group's channels.
-    const bool by_groups = backend == ConvBackend::Slow2d ||
-                           backend == ConvBackend::SlowDilated2d ||
-                           backend == ConvBackend::SlowTranspose2d;
+    const bool by_groups = kernel == Kernel::kOwnLoops || kernel == Kernel::kOwnDilatedLoops;
     // Two of them also keep a filter's own strides on its axes of size one.
-    filter_layout_ =
-        by_groups && backend != ConvBackend::SlowDilated2d && weight_.is_contiguous(layout_)
-            ? weight_.suggest_memory_format()
-            : layout_;
-    return !(by_groups && job_.groups > 1 && layout_ == kChannelsLast);
+    filter_layout_ = kernel == Kernel::kOwnLoops && weight_.is_contiguous(layout_)
+                         ? weight_.suggest_memory_format()
+                         : layout_;
+    return !(by_groups && job_.groups > 1 && layout_ != at::MemoryFormat::Contiguous);
   }
 
   // Returns an operand as our kernels take it.
-  at::Tensor prepared(const at::Tensor& image) const {
-    return with_rows(image).contiguous(layout_);
-  }
+  at::Tensor prepared(const at::Tensor& image) const { return image.contiguous(layout_); }
 
   // Makes the tensor that `pass` writes, from prepared images.
   at::Tensor run(Pass pass, Route route, conv::Operands operands, at::IntArrayRef shape) const {
-    const std::array<int64_t, 4> sizes{shape[0], shape[1], shape.size() == 4 ? shape[2] : 1,
-                                       shape.back()};
-    if (pass != Pass::kFilter) operands.filter = with_rows(weight_);
+    if (pass != Pass::kFilter) operands.filter = weight_;
     conv::Convolution job = job_;
     job.pass = pass;
     conv::Attributes attributes{};
-    attributes.format = {.channels = 1, .height = 2};
-    at::Tensor result = conv::run_on_own_route(job, route, attributes, std::move(operands),
-                                               c10::fromIntArrayRefSlow(sizes), layout_,
-                                               pass == Pass::kFilter ? filter_layout_ : layout_);
-    return shape.size() == 3 ? result.squeeze_(2) : result;
+    attributes.format = DataFormat::planar(rank());
+    return conv::run_on_own_route(job, route, attributes, std::move(operands),
+                                  c10::fromIntArrayRefSlow(shape), layout_,
+                                  pass == Pass::kFilter ? filter_layout_ : layout_);
   }
 
  private:
-  static constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
-
   AtenLayer(const at::Tensor& input, const at::Tensor& weight, bool transposed)
       : input_(input), weight_(weight), transposed_(transposed) {}
 
-  static at::Tensor with_rows(const at::Tensor& tensor) {
-    return tensor.dim() == 3 ? tensor.unsqueeze(2) : tensor;
+  bool is_interleaved() const {
+    return window::is_channels_last(input_) || window::is_channels_last(weight_);
   }
 
-  bool read_axis(conv::Axis& axis, int64_t dim, int64_t stride, int64_t padding, int64_t dilation,
+  bool read_axis(window::Axis& axis, int64_t dim, int64_t stride, int64_t padding, int64_t dilation,
                  int64_t output_padding) const {
     const int64_t given = input_.size(dim), taps = weight_.size(dim);
     if (std::min(stride, dilation) < 1 || std::min(padding, output_padding) < 0 ||
-        std::max({stride, dilation, padding}) >= conv::kStepLimit || given >= conv::kSideLimit ||
-        output_padding >= (transposed_ ? stride : 1))
+        std::max({stride, dilation, padding}) >= window::kStepLimit ||
+        given >= window::kSideLimit || output_padding >= (transposed_ ? stride : 1))
       return false;
     const int64_t span = (taps - 1) * dilation + 1;
     const int64_t inputs =
         transposed_ ? (given - 1) * stride + span - 2 * padding + output_padding : given;
     const int64_t padded = inputs + 2 * padding;
-    if (inputs < 1 || padded < span || padded >= conv::kSideLimit) return false;
-    const auto narrow = [](int64_t value) { return static_cast<int>(value); };
-    axis = {narrow(inputs),   narrow((padded - span) / stride + 1),
-            narrow(taps),     narrow(stride),
-            narrow(dilation), narrow(padding)};
+    if (inputs < 1 || padded < span || padded >= window::kSideLimit) return false;
+    axis = window::Axis::of(inputs, (padded - span) / stride + 1, taps, stride, dilation, padding);
     return true;
   }
 
@@ -206,7 +191,11 @@ bool backward(AtenCall& call) {
       grads[i] =
           layer->run(passes[i], routes[i], std::move(operands), (i == 0 ? input : weight).sizes());
     }
-    if (mask[2].toBool() && !their_bias) grads[2] = upstream.sum({0, 2, 3});
+    if (mask[2].toBool() && !their_bias) {
+      window::Axes summed = window::axes_of(DataFormat::planar(layer->rank()));
+      summed.erase(summed.begin() + 1);
+      grads[2] = upstream.sum(summed);
+    }
     return grads;
   });
 }

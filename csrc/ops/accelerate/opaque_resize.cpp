@@ -4,7 +4,7 @@
 // it meets `accelerate`'s switch when it runs, as it does in eager mode.
 #include "ops/framework/operator.h"
 #include "ops/resize/interpolate_map.h"
-#include "ops/window/sliding.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::acceleration {
 
@@ -29,14 +29,14 @@ struct OpaqueResize : Linear<OpaqueResize<kBackward>> {
     if (input.is_meta()) return new_result(input, shape, input.scalar_type(), layout);
     const at::IntArrayRef result_shape = C10_AS_INTARRAYREF_SLOW(shape);
     if (mode.filter == Filter::kBins)
-      return conv::with_exact_strides(pool(input, result_shape), layout);
+      return window::with_exact_strides(pool(input, result_shape), layout);
 
     torch::jit::Stack stack{input, (kBackward ? input.sizes() : result_shape).slice(2)};
     if (kBackward) stack.emplace_back(result_shape);
     if (mode.has_corners()) stack.emplace_back(align_corners);
     for (size_t i = 0; i < axes; ++i)
       stack.push_back(factors.empty() ? c10::IValue() : c10::IValue(factors[i]));
-    return conv::with_exact_strides(call_aten(mode.aten_op(axes, antialias), stack), layout);
+    return window::with_exact_strides(call_aten(mode.aten_op(axes, antialias), stack), layout);
   }
 
   static auto save(Wanted, const at::Tensor& input, c10::SymIntArrayRef,

@@ -1,10 +1,9 @@
 // Takes ATen's max, average and adaptive average pooling, forward and backward. Its 1-D pools come
 // here as 2-D ones.
-#include <ATen/native/Pool.h>
-
 #include "core/pool/jobs.h"
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
+#include "ops/framework/internals.h"
 #include "ops/pool/kernels.h"
 #include "ops/resize/interpolate_map.h"
 
@@ -14,8 +13,10 @@ namespace {
 // An image with or without its batch axis, as ATen's pools take it.
 class Image {
  public:
-  Image(const at::Tensor& given, int64_t axes) : unbatched_(given.dim() == axes + 1) {
-    if (is_plain(given, axes + 2 - unbatched_)) batch = batched(given);
+  // Some of ATen's pools keep a batch's memory format, and the rest make contiguous results.
+  Image(const at::Tensor& given, int rank, bool keeps_layout)
+      : unbatched_(given.dim() == rank + 1), keeps_layout_(keeps_layout && !unbatched_) {
+    if (is_plain(given, rank + 2 - unbatched_)) batch = batched(given);
   }
 
   at::Tensor batched(const at::Tensor& other) const {
@@ -23,13 +24,12 @@ class Image {
   }
 
   at::MemoryFormat layout() const {
-    return unbatched_ || batch.dim() == 5 ? at::MemoryFormat::Contiguous
-                                          : batch.suggest_memory_format();
+    return keeps_layout_ ? batch.suggest_memory_format() : at::MemoryFormat::Contiguous;
   }
 
   // Gives a result the axes and strides that ATen's would have.
   at::Tensor finish(const at::Tensor& result) const {
-    at::Tensor dense = conv::with_exact_strides(result, layout());
+    at::Tensor dense = window::with_exact_strides(result, layout());
     return unbatched_ ? dense.squeeze_(0) : dense;
   }
 
@@ -45,100 +45,106 @@ class Image {
   at::Tensor batch;  // undefined if we cannot take it
 
  private:
-  bool unbatched_;
+  bool unbatched_, keeps_layout_;
 };
 
-// Reads (kernel_size, stride, padding) from `first` on. Nothing unless ATen accepts them.
-std::optional<pool::Plane> read_windows(const AtenCall& call, size_t first, bool ceil_mode,
-                                        const Image& image) {
+// Reads (kernel_size, stride, padding) from `first` on. Nothing unless ATen accepts them, and each
+// window meets the image.
+std::optional<window::Geometry> read_windows(const AtenCall& call, size_t first,
+                                             const at::DimVector& dilations, bool ceil_mode,
+                                             const Image& image) {
   if (!image.batch.defined()) return {};
-  const at::DimVector taps = call.ints(first), given_strides = call.ints(first + 1);
-  const at::DimVector &strides = given_strides.empty() ? taps : given_strides,
+  const int rank = static_cast<int>(image.batch.dim()) - 2;
+  const at::DimVector sizes = call.ints(first), given_strides = call.ints(first + 1);
+  const at::DimVector &strides = given_strides.empty() ? sizes : given_strides,
                       padding = call.ints(first + 2);
-  for (const at::DimVector* pair : {&taps, &strides, &padding}) {
-    if (pair->empty() || pair->size() > 2) return {};
+  for (const at::DimVector* list : {&sizes, &strides, &padding, &dilations}) {
+    if (list->size() != 1 && std::ssize(*list) != rank) return {};
   }
-  pool::Plane plane{};
-  for (const int axis : {0, 1}) {
-    const auto of = [=](const at::DimVector& pair) {
-      return axis == 0 ? pair.front() : pair.back();
-    };
-    const int64_t side = image.batch.size(2 + axis), window = of(taps), stride = of(strides),
-                  before = of(padding);
-    if (std::min(window, stride) < 1 || std::max(window, stride) >= conv::kStepLimit ||
-        before < 0 || before > window / 2 || side + 2 * before < window ||
-        side + 2 * window >= conv::kSideLimit)
+  window::Geometry windows;
+  for (int side = 0; side < rank; ++side) {
+    const auto of = [=](const at::DimVector& list) { return list[list.size() == 1 ? 0 : side]; };
+    const int64_t inputs = image.batch.size(2 + side), taps = of(sizes), stride = of(strides),
+                  before = of(padding), dilation = of(dilations);
+    if (std::min({taps, stride, dilation}) < 1 ||
+        std::max({taps, stride, dilation}) >= window::kStepLimit)
       return {};
-    const auto narrow = [](int64_t value) { return static_cast<int>(value); };
-    const auto outputs =
-        at::native::pooling_output_shape<int64_t>(side, window, before, stride, 1, ceil_mode);
-    plane[axis] = {narrow(side),  narrow(outputs), narrow(window), narrow(stride), 1,
-                   narrow(before)};
+    const int64_t span = (taps - 1) * dilation + 1;
+    if (before < 0 || before > taps / 2 || inputs + 2 * before < span || dilation > inputs ||
+        inputs + 2 * span >= window::kSideLimit)
+      return {};
+    const auto outputs = internals::pooled_side(inputs, taps, before, stride, dilation, ceil_mode);
+    windows.axis(side, rank) = window::Axis::of(inputs, outputs, taps, stride, dilation, before);
   }
-  return plane;
-}
-
-std::array<int64_t, 2> output_sides(const pool::Plane& plane) {
-  return {plane[0].outputs, plane[1].outputs};
+  return windows;
 }
 
 // ([grad_output], self, kernel_size, stride, padding, dilation, ceil_mode, [indices])
-template <bool kBackward>
+template <int kRank, bool kBackward>
 bool max_pool(AtenCall& call) {
   constexpr size_t kSelf = kBackward;
-  const Image image(call.tensor(kSelf), 2);
-  const auto plane = read_windows(call, kSelf + 1, call[kSelf + 5].toBool(), image);
-  const at::DimVector dilation = call.ints(kSelf + 4);
-  if (!plane || (dilation != at::DimVector{1} && dilation != at::DimVector{1, 1}) ||
-      !pool::Maximum::takes((*plane)[0], (*plane)[1]) ||
-      !max_pool_is_faster(image.batch, *plane, kBackward))
+  const at::Tensor& self = call.tensor(kSelf);
+  const Image image(self, kRank, /*keeps_layout=*/true);
+  const auto windows =
+      read_windows(call, kSelf + 1, call.ints(kSelf + 4), call[kSelf + 5].toBool(), image);
+  // ATen refuses some strides of a volume without a batch axis.
+  if (!windows || (kRank == 3 && self.dim() == 4 && !self.is_contiguous()) ||
+      !max_pool_is_faster(image.batch, *windows, kBackward))
     return false;
+  const pool::Kernels kernels{"max_pool", DataFormat::planar(kRank), image.layout(), *windows};
   if constexpr (kBackward) {
     const at::Tensor &grad = call.tensor(0), &indices = call.tensor(7);
-    if (!image.matches(grad, output_sides(*plane), image.batch.scalar_type()) ||
-        !image.matches(indices, output_sides(*plane), at::kLong))
+    const window::PerSide sides = window::per_side(*windows, kRank, &window::Axis::outputs);
+    if (!image.matches(grad, sides, self.scalar_type()) ||
+        !image.matches(indices, sides, at::kLong))
       return false;
     return call.accept([&] {
-      return Stack{
-          image.finish(pool::maximum_grad("max_pool2d_backward", image.batched(grad),
-                                          image.batched(indices), *plane, image.layout()))};
+      return Stack{image.finish(kernels.maximum_grad(image.batched(grad), image.batched(indices)))};
     });
   }
   return call.accept([&] {
-    const auto [values, indices] =
-        pool::maximum_on_cpu("max_pool2d", image.batch, *plane, image.layout());
+    const auto [values, indices] = kernels.maximum(image.batch);
     return Stack{image.finish(values), image.finish(indices)};
   });
 }
 
+// ATen refuses to average a volume that is smaller than the window, or on the CPU a 16-bit one.
+bool aten_averages_volume(const at::Tensor& volume, const window::Geometry& windows) {
+  return windows.all_axes([](const window::Axis& axis) { return axis.inputs >= axis.taps; }) &&
+         (volume.element_size() > 2 || !volume.is_cpu());
+}
+
 // ([grad_output], self, kernel_size, stride, padding, ceil_mode, count_include_pad,
 // divisor_override)
-template <bool kBackward>
+template <int kRank, bool kBackward>
 bool avg_pool(AtenCall& call) {
   constexpr size_t kSelf = kBackward;
-  const Image image(call.tensor(kSelf), 2);
-  const auto plane = read_windows(call, kSelf + 1, call[kSelf + 4].toBool(), image);
-  if (!plane || !call[kSelf + 6].isNone()) return false;
-  const bool counts_padding =
-      call[kSelf + 5].toBool() && (*plane)[0].before + (*plane)[1].before > 0;
-  const at::IntArrayRef sources = image.batch.sizes().slice(2);
-  if (counts_padding ||
-      !resize_is_faster(image.batch, sources, output_sides(*plane), resizing::Filter::kWindow,
-                        kBackward) ||
-      (kBackward &&
-       !image.matches(call.tensor(0), output_sides(*plane), image.batch.scalar_type())))
+  const Image image(call.tensor(kSelf), kRank, /*keeps_layout=*/kRank == 2);
+  const auto windows = read_windows(call, kSelf + 1, {1}, call[kSelf + 4].toBool(), image);
+  if (!windows || !call[kSelf + 6].isNone() ||
+      (kRank == 3 && !aten_averages_volume(image.batch, *windows)))
+    return false;
+  const at::Tensor& given = call.tensor(0);
+  const window::PerSide targets = window::per_side(*windows, kRank, &window::Axis::outputs);
+  if (kBackward && !image.matches(given, targets, image.batch.scalar_type())) return false;
+  if (!(kBackward && kRank == 3 && must_be_repeatable(given)) &&
+      !resize_is_faster(image.batch, image.batch.sizes().slice(2), targets,
+                        resizing::Filter::kWindow, kBackward))
     return false;
   return call.accept([&] {
-    const at::Tensor given = image.batched(call.tensor(0)).contiguous(image.layout());
-    return Stack{image.finish(pool::average("avg_pool2d", given, {.channels = 1, .height = 2},
-                                            *plane, /*adjoint=*/kBackward))};
+    // The smaller tensor is the one to lay out anew.
+    const at::MemoryFormat layout =
+        kBackward ? image.layout() : image.batch.suggest_memory_format();
+    const pool::Kernels kernels{"avg_pool", DataFormat::planar(kRank), layout, *windows};
+    return Stack{image.finish(
+        kernels.average(image.batched(given), /*adjoint=*/kBackward, call[kSelf + 5].toBool()))};
   });
 }
 
 // (self, output_size), or backward (grad_output, self)
-template <int64_t kAxes, bool kBackward>
+template <int kAxes, bool kBackward>
 bool adaptive_pool(AtenCall& call) {
-  const Image image(call.tensor(kBackward), kAxes);
+  const Image image(call.tensor(kBackward), kAxes, kAxes == 2);
   const at::Tensor& given = call.tensor(0);
   if (!image.batch.defined() || given.dim() < kAxes) return false;
   const at::DimVector targets =
@@ -164,10 +170,14 @@ bool adaptive_pool(AtenCall& call) {
 }  // namespace
 
 std::vector<Taker> pool_takers() {
-  return {{"max_pool2d_with_indices", max_pool<false>},
-          {"max_pool2d_with_indices_backward", max_pool<true>},
-          {"avg_pool2d", avg_pool<false>},
-          {"avg_pool2d_backward", avg_pool<true>},
+  return {{"max_pool2d_with_indices", max_pool<2, false>},
+          {"max_pool2d_with_indices_backward", max_pool<2, true>},
+          {"avg_pool2d", avg_pool<2, false>},
+          {"avg_pool2d_backward", avg_pool<2, true>},
+          {"max_pool3d_with_indices", max_pool<3, false>},
+          {"max_pool3d_with_indices_backward", max_pool<3, true>},
+          {"avg_pool3d", avg_pool<3, false>},
+          {"avg_pool3d_backward", avg_pool<3, true>},
           {"_adaptive_avg_pool2d", adaptive_pool<2, false>},
           {"_adaptive_avg_pool2d_backward", adaptive_pool<2, true>},
           {"_adaptive_avg_pool3d", adaptive_pool<3, false>},

@@ -5,7 +5,7 @@
 #include "ops/accelerate/hook.h"
 #include "ops/accelerate/worth.h"
 #include "ops/resize/interpolate_map.h"
-#include "ops/window/sliding.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::acceleration {
 namespace {
@@ -65,7 +65,7 @@ struct Upsample {
                                          .always_by_pixel = backward};
       const at::Tensor result =
           resize(given, c10::fromIntArrayRefSlow(backward ? sources : targets));
-      return Stack{conv::with_exact_strides(result, mode.aten_layout(given, backward))};
+      return Stack{window::with_exact_strides(result, mode.aten_layout(given, backward))};
     });
   }
 };

@@ -46,15 +46,16 @@ bool resize_is_faster(const at::Tensor& image, at::IntArrayRef sources, at::IntA
   return true;
 }
 
-bool max_pool_is_faster(const at::Tensor& image, const pool::Plane& plane, bool backward) {
-  if (is_on_gpu(image)) return false;
+bool max_pool_is_faster(const at::Tensor& image, const window::Geometry& windows, bool backward) {
+  if (is_on_gpu(image)) return backward && image.dim() == 5 && must_be_repeatable(image);
   // We add the 16-bit types in float32, and ATen does not.
   if (backward) return image.scalar_type() == at::kFloat;
-  const bool small_window = plane[0].taps * int64_t{plane[1].taps} <= 9;
+  const bool small_window =
+      1.0 * windows.z.taps * windows.y.taps * windows.x.taps <= (image.dim() == 5 ? 27 : 9);
   // ATen has vectors for interleaved channels too, and none for planes.
-  if (image.suggest_memory_format() == at::MemoryFormat::ChannelsLast && image.size(1) >= 4)
+  if (window::is_channels_last(image) && image.size(1) >= 4)
     return small_window && image.scalar_type() != at::kDouble;
-  return small_window || plane[1].outputs >= 10 || image.size(0) * image.size(1) >= 16;
+  return small_window || windows.x.outputs >= 10 || image.size(0) * image.size(1) >= 16;
 }
 
 conv::Route faster_route(const conv::Convolution& job, Backend backend, bool interleaved) {

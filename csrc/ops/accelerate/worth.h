@@ -4,7 +4,7 @@
 
 #include "core/resize/filters.h"
 #include "ops/conv/route.h"
-#include "ops/pool/vendor.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::acceleration {
 
@@ -15,7 +15,7 @@ bool must_be_repeatable(const at::Tensor& grad);
 bool resize_is_faster(const at::Tensor& image, at::IntArrayRef sources, at::IntArrayRef targets,
                       resizing::Filter filter, bool backward);
 
-bool max_pool_is_faster(const at::Tensor& image, const pool::Plane& plane, bool backward);
+bool max_pool_is_faster(const at::Tensor& image, const window::Geometry& windows, bool backward);
 
 // Route::kVendor if no kernel of ours is faster.
 conv::Route faster_route(const conv::Convolution& job, Backend backend, bool interleaved);

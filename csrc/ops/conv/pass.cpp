@@ -9,50 +9,55 @@ namespace torch_gradops::conv {
 namespace {
 
 constexpr auto kContiguous = at::MemoryFormat::Contiguous;
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
 Layer layer_of(const Attributes& attributes, at::IntArrayRef input, at::IntArrayRef filter,
                at::IntArrayRef output) {
-  const auto [o, i, h, w] = attributes.filter_axes();
-  const DataFormat format = attributes.format;
-  const int64_t groups = input[format.channels] / filter[i];
-  return {input[0],
-          static_cast<int>(groups),
-          static_cast<int>(filter[i]),
-          static_cast<int>(filter[o] / groups),
-          attributes.axis(0, input[format.height], output[format.height], filter[h]),
-          attributes.axis(1, input[format.width()], output[format.width()], filter[w])};
+  const Axes axes = attributes.filter_axes();
+  const int64_t per_group = filter[axes[1]], groups = input[attributes.format.channels] / per_group;
+  return {attributes.geometry(input, output, filter.slice(axes[2], attributes.format.rank)),
+          input[0], static_cast<int>(groups), static_cast<int>(per_group),
+          static_cast<int>(filter[axes[0]] / groups)};
 }
 
 // Our kernels make a pixel in one float32 sum, which drifts with its length. Layers with more terms
 // than this are rare, and run in float64.
 bool has_long_sums(const Convolution& job) {
   constexpr int64_t kMostTerms = 1 << 14;
-  return job.pass != Pass::kFilter && job.dtype != Dtype::kFloat64 &&
-         int64_t{job.taps()} * job.source_channels() > kMostTerms;
+  if (job.pass == Pass::kFilter || job.dtype == Dtype::kFloat64 ||
+      int64_t{job.taps()} * job.source_channels() <= kMostTerms)
+    return false;
+  // Under a stride, an input meets only some of the taps.
+  const auto taps = [&](const Axis& axis) {
+    return Gather::along(axis, job.adjoint()).most_taps();
+  };
+  return int64_t{job.source_channels()} * taps(job.z) * taps(job.y) * taps(job.x) > kMostTerms;
 }
 
 at::Tensor run_permuted_vendor(const Convolution& job, const Attributes& attributes,
-                               Operands operands, bool channels_last) {
-  for (at::Tensor* image : {&operands.input, &operands.output}) {
-    if (image->defined()) *image = attributes.as_nchw(*image);
+                               Operands operands, bool interleaved) {
+  // Signals become images of one row, which can have channels innermost.
+  const bool signal = attributes.format.rank == 1;
+  const auto axes = [&](Pass pass) {
+    return pass == Pass::kFilter ? attributes.filter_axes() : window::axes_of(attributes.format);
+  };
+  for (const Pass pass : {Pass::kInput, Pass::kFilter, Pass::kOutput}) {
+    if (pass == job.pass) continue;
+    at::Tensor& operand = operands.written_by(pass);
+    operand = window::to_planar_axes(operand, axes(pass));
+    if (signal) operand = operand.unsqueeze(2);
   }
-  if (attributes.hwio && operands.filter.defined()) {
-    operands.filter = operands.filter.permute(attributes.filter_axes());
-  }
+  const int rank = signal ? 2 : attributes.format.rank;
   const at::Tensor result =
-      run_vendor(job, job.pass, operands, attributes.working_layout(channels_last));
-  if (job.pass != Pass::kFilter) return attributes.from_nchw(result);
-  return attributes.hwio ? result.permute({2, 3, 1, 0}) : result;
+      run_vendor(job, job.pass, operands, interleaved ? window::channels_last(rank) : kContiguous);
+  return window::from_planar_axes(signal ? result.squeeze(2) : result, axes(job.pass));
 }
 
 }  // namespace
 
 bool wants_channels_last(const Attributes& attributes, const at::Tensor& image,
                          const at::Tensor& filter) {
-  return image.suggest_memory_format() == kChannelsLast ||
-         (attributes.format.channels_first() && !attributes.hwio &&
-          filter.suggest_memory_format() == kChannelsLast);
+  return window::is_channels_last(image) || (attributes.format.channels_first() &&
+                                             !attributes.hwio && window::is_channels_last(filter));
 }
 
 void check_operands(const Names& names, const Operands& operands) {
@@ -83,14 +88,15 @@ at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass,
   const bool planar_axes = attributes.format.channels_first();
   const bool channels_last = wants_channels_last(attributes, image, other);
   const bool keeps = channels_last && (pass != Pass::kFilter || (planar_axes && !attributes.hwio));
-  const at::MemoryFormat kept = keeps ? kChannelsLast : kContiguous;
+  const at::MemoryFormat last = window::channels_last(attributes.format.rank);
+  const at::MemoryFormat kept = keeps ? last : kContiguous;
   if (image.is_meta()) return new_result(image, shape, type, kept);
 
   const at::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
   if (image.numel() == 0 || other.numel() == 0 || std::ranges::count(sizes, 0) > 0) {
     at::Tensor result = new_result(image, shape, type, kept);
     if (!operands.bias.defined()) return result.zero_();
-    attributes.as_nchw(result).copy_(operands.bias.unsqueeze(1).unsqueeze(2));
+    result.movedim(attributes.format.channels, -1).copy_(operands.bias);
     return result;
   }
   const auto sizes_of = [&](const at::Tensor& given) {
@@ -101,18 +107,20 @@ at::Tensor run_pass(const Names& names, const Attributes& attributes, Pass pass,
                                       sizes_of(operands.filter), sizes_of(operands.output));
   job.pass = pass;
   job.dtype = kernel_dtype(names.op, names.input, type);
-  const Route route = choose_route(job, backend_for(image.device()), channels_last || !planar_axes,
-                                   attributes.use_vendor);
+  const bool interleaved = channels_last || !planar_axes;
+  const Route route =
+      choose_route(job, backend_for(image.device()), interleaved, attributes.use_vendor);
   if (route == Route::kVendor) {
     RECORD_FUNCTION(route_event(route), c10::ArrayRef<const c10::IValue>());
-    return with_exact_strides(
-        run_permuted_vendor(job, attributes, std::move(operands), channels_last), kept);
+    return window::with_exact_strides(
+        run_permuted_vendor(job, attributes, std::move(operands), interleaved), kept);
   }
   // NHWC axes in channels_last memory put the height innermost, which no kernel reads quickly.
-  const at::MemoryFormat layout = planar_axes && channels_last ? kChannelsLast : kContiguous;
-  return with_exact_strides(run_on_own_route(job, route, attributes, std::move(operands), shape,
-                                             layout, planar_axes ? kept : kContiguous),
-                            kept);
+  const at::MemoryFormat layout = planar_axes && channels_last ? last : kContiguous;
+  return window::with_exact_strides(
+      run_on_own_route(job, route, attributes, std::move(operands), shape, layout,
+                       planar_axes ? kept : kContiguous),
+      kept);
 }
 
 at::Tensor run_on_own_route(Convolution job, Route route, const Attributes& attributes,

@@ -14,17 +14,20 @@ constexpr std::array<std::string_view, 5> kNames{"general", "depthwise", "stem",
 constexpr int kAuto = 4;
 std::atomic<int> forced{kAuto};
 
-bool is_strided(const Layer& layer) { return layer.y.stride > 1 || layer.x.stride > 1; }
+bool is_strided(const Layer& layer) {
+  return std::max({layer.z.stride, layer.y.stride, layer.x.stride}) > 1;
+}
 
 // oneDNN goes past the end of its buffers in two kinds of filter gradient. The first is
 // github.com/uxlfoundation/oneDNN/issues/6035.
 bool crashes_onednn(const Convolution& job, bool interleaved) {
   if (job.pass != Pass::kFilter) return false;
   return (job.taps() == 1 && is_strided(job) && job.in_channels < 16) ||
-         (job.dtype == Dtype::kBFloat16 && interleaved && job.y.dilation > 1);
+         (job.dtype == Dtype::kBFloat16 && interleaved &&
+          std::max(job.z.dilation, job.y.dilation) > 1);
 }
 
-bool is_lopsided(const Axis& axis) { return axis.after() > axis.before; }
+bool is_balanced(const Axis& axis) { return axis.after() <= axis.before; }
 
 double products(const Layer& layer) {
   return 1.0 * layer.output_pixels() * layer.filter_elements();
@@ -78,7 +81,7 @@ bool onednn_is_faster(const Convolution& job, Backend backend, bool interleaved)
   if (job.filter_elements() > 1 << 20) return true;  // ours need the filter in cache
   // oneDNN reorders the large planar gradient of a strided layer, and copies for lopsided padding.
   if (is_strided(job) && !interleaved && job.pass == Pass::kInput) return false;
-  return !is_lopsided(job.y) && !is_lopsided(job.x);
+  return job.all_axes(is_balanced);
 }
 
 Route fastest_route(const Convolution& job, Backend backend, bool interleaved, bool use_vendor) {
@@ -88,8 +91,9 @@ Route fastest_route(const Convolution& job, Backend backend, bool interleaved, b
   const Route own = Stem::takes(job) ? Route::kStem : Route::kGeneral;
   if (!use_vendor || job.dtype == Dtype::kFloat64) return own;
   // cuDNN runs 7 to 13 times above the memory floor on depthwise layers and stems. Elsewhere it has
-  // tensor cores, which we do not use.
-  if (backend == Backend::kCuda) return own == Route::kStem ? own : Route::kVendor;
+  // tensor cores, which we do not use. Our stem kernel there is for flat images.
+  if (backend == Backend::kCuda)
+    return own == Route::kStem && job.z.inputs == 1 && job.z.taps == 1 ? own : Route::kVendor;
   if (crashes_onednn(job, interleaved)) return own;
   return onednn_is_faster(job, backend, interleaved) ? Route::kVendor : own;
 }

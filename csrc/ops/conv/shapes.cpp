@@ -5,11 +5,14 @@
 namespace torch_gradops::conv {
 namespace {
 
+using window::by_rank;
+using window::may_equal;
+
 void check_channels(const Names& names, const Attributes& attributes, c10::SymIntArrayRef input,
                     c10::SymIntArrayRef filter) {
-  const auto [o, i, h, w] = attributes.filter_axes();
+  const Axes axes = attributes.filter_axes();
   const auto channels = input[attributes.format.channels].maybe_as_int();
-  const auto per_group = filter[i].maybe_as_int(), outputs = filter[o].maybe_as_int();
+  const auto per_group = filter[axes[1]].maybe_as_int(), outputs = filter[axes[0]].maybe_as_int();
   if (!channels || !per_group || !outputs) return;
   TORCH_CHECK_VALUE(*channels > 0 && *channels % *per_group == 0, names.op, ": the channels of ",
                     names.input, " must be a positive multiple of the ", *per_group,
@@ -20,52 +23,48 @@ void check_channels(const Names& names, const Attributes& attributes, c10::SymIn
                     filter);
 }
 
-c10::SymInt keras_side(const Attributes& attributes, int axis, const c10::SymInt& side,
-                       const c10::SymInt& taps) {
-  const int64_t stride = attributes.strides[axis];
-  if (attributes.padding == Padding::kSame) return side * stride;
-  const c10::SymInt excess = attributes.span(axis, taps) - stride;
-  if (attributes.padding == Padding::kValid) return side * stride + excess.max(0);
-  return side * stride + excess - (attributes.before[axis] + attributes.after[axis]);
-}
-
 }  // namespace
 
-Attributes Attributes::parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                             at::OptionalIntArrayRef explicit_paddings, at::IntArrayRef dilations,
-                             std::string_view data_format, std::string_view filter_format,
-                             bool use_cudnn_on_gpu) {
-  TORCH_CHECK_VALUE(filter_format == "OIHW" || filter_format == "HWIO", op,
-                    ": filter_format must be \"OIHW\" or \"HWIO\", got \"", filter_format, "\"");
-  return {Sliding::parse(op, strides, padding, explicit_paddings.value_or(at::IntArrayRef()),
-                         dilations, data_format),
-          filter_format == "HWIO", use_cudnn_on_gpu};
+Attributes Attributes::parse(std::string_view op, int rank, at::IntArrayRef strides,
+                             std::string_view padding, at::OptionalIntArrayRef explicit_paddings,
+                             at::IntArrayRef dilations, std::string_view data_format,
+                             std::string_view filter_format, bool use_cudnn_on_gpu) {
+  const bool hwio = filter_format == filter_format_name(rank, true);
+  TORCH_CHECK_VALUE(hwio || filter_format == filter_format_name(rank, false), op,
+                    ": filter_format must be \"", filter_format_name(rank, false), "\" or \"",
+                    filter_format_name(rank, true), "\", got \"", filter_format, "\"");
+  return {Sliding::parse(op, rank, strides, padding, explicit_paddings, dilations, data_format),
+          hwio, use_cudnn_on_gpu};
 }
 
 std::vector<int64_t> Attributes::pack() const {
-  return {format.channels, format.height, static_cast<int64_t>(padding),
-          strides[0],      strides[1],    dilations[0],
-          dilations[1],    before[0],     before[1],
-          after[0],        after[1],      hwio,
-          use_vendor};
+  std::vector<int64_t> packed = Sliding::pack();
+  packed.insert(packed.end(), {hwio, use_vendor});
+  return packed;
 }
 
 Attributes Attributes::unpack(at::IntArrayRef packed) {
-  const auto pair = [&](int first) { return Pair{packed[first], packed[first + 1]}; };
-  const DataFormat format{static_cast<int>(packed[0]), static_cast<int>(packed[1])};
-  return {{format, static_cast<Padding>(packed[2]), pair(3), pair(5), pair(7), pair(9)},
-          packed[11] != 0,
-          packed[12] != 0};
+  return {Sliding::unpack(packed), packed[0] != 0, packed[1] != 0};
+}
+
+Axes Attributes::filter_axes() const {
+  const int rank = format.rank;
+  Axes axes = hwio ? Axes{rank + 1, rank} : Axes{0, 1};
+  for (int side = 0; side < rank; ++side) axes.push_back(hwio ? side : 2 + side);
+  return axes;
 }
 
 void check_filter(const Names& names, const Attributes& attributes, c10::SymIntArrayRef filter) {
-  TORCH_CHECK_VALUE(filter.size() == 4, names.op, ": ", names.filter, " must be 4-D (",
-                    attributes.hwio ? "HWIO" : "OIHW", "), got shape ", filter);
-  const auto [o, i, h, w] = attributes.filter_axes();
-  TORCH_CHECK_VALUE(!known_below(filter[o], 0) && !known_below(filter[i], 1) &&
-                        !known_below(filter[h], 1) && !known_below(filter[w], 1),
-                    names.op, ": ", names.filter,
-                    " must have a positive height, width and input channels, got shape ", filter);
+  const DataFormat format = attributes.format;
+  TORCH_CHECK_VALUE(filter.size() == format.dims(), names.op, ": ", names.filter, " must be ",
+                    format.dims(), "-D (", filter_format_name(format.rank, attributes.hwio),
+                    "), got shape ", filter);
+  const Axes axes = attributes.filter_axes();
+  const auto too_short = [&](int64_t axis) {
+    return known_below(filter[axis], axis == axes[0] ? 0 : 1);
+  };
+  TORCH_CHECK_VALUE(std::ranges::none_of(axes, too_short), names.op, ": ", names.filter,
+                    " must have positive sides and input channels, got shape ", filter);
   const auto too_long = [](const c10::SymInt& size) { return known_at_least(size, kSideLimit); };
   TORCH_CHECK_VALUE(known_elements(filter) < kSideLimit && std::ranges::none_of(filter, too_long),
                     names.op, ": ", names.filter, " must have fewer than ", kSideLimit,
@@ -78,11 +77,11 @@ Shape output_shape(const Names& names, const Attributes& attributes, c10::SymInt
   check_filter(names, attributes, filter);
   check_channels(names, attributes, input, filter);
   const auto axes = attributes.filter_axes();
-  Shape output{input[0]};
+  Shape output(input);
   output[attributes.format.channels] = filter[axes[0]];
-  for (const int axis : {0, 1}) {
-    const int dim = attributes.format.height + axis;
-    output[dim] = attributes.outputs(names.op, axis, input[dim], filter[axes[2 + axis]]);
+  for (int side = 0; side < attributes.format.rank; ++side) {
+    const int dim = attributes.format.first_side + side;
+    output[dim] = attributes.outputs(names.op, side, input[dim], filter[axes[2 + side]]);
   }
   check_elements(names.op, names.output, output);
   return output;
@@ -101,19 +100,21 @@ Shape input_shape(const Names& names, const Attributes& attributes,
                   c10::SymIntArrayRef output) {
   attributes.check_image(names.op, names.output, output);
   check_filter(names, attributes, filter);
-  TORCH_CHECK_VALUE(!sizes || sizes->size() == 2 || sizes->size() == 4, names.op, ": ", names.input,
-                    " must be (height, width) or all four sizes (", attributes.format_name(),
-                    "), got ", *sizes);
-  Shape input{output[0]};
-  if (sizes && sizes->size() == 4) {
-    std::ranges::copy(*sizes, input.begin());
-  } else {
-    const auto axes = attributes.filter_axes();
-    input[attributes.format.channels] = filter[axes[1]];
-    for (const int axis : {0, 1}) {
-      const int dim = attributes.format.height + axis;
-      input[dim] = sizes ? (*sizes)[axis]
-                         : keras_side(attributes, axis, output[dim], filter[axes[2 + axis]]);
+  const DataFormat format = attributes.format;
+  const bool whole = sizes && sizes->size() == format.dims();
+  TORCH_CHECK_VALUE(!sizes || whole || std::ssize(*sizes) == format.rank, names.op, ": ",
+                    names.input, " must be ",
+                    by_rank(format.rank, {"the width or all three", "(height, width) or all four",
+                                          "(depth, height, width) or all five"}),
+                    " sizes (", format.name(), "), got ", *sizes);
+  Shape input(whole ? *sizes : output);
+  if (!whole) {
+    const Axes axes = attributes.filter_axes();
+    input[format.channels] = filter[axes[1]];
+    for (int side = 0; side < format.rank; ++side) {
+      const int dim = format.first_side + side;
+      input[dim] = sizes ? (*sizes)[side]
+                         : attributes.keras_inputs(side, output[dim], filter[axes[2 + side]]);
     }
   }
   check_shapes(names, attributes, input, filter, output);

@@ -4,9 +4,13 @@
 #include <vector>
 
 #include "core/conv/jobs.h"
-#include "ops/window/sliding.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::conv {
+
+using window::Axes;
+using window::PerSide;
+using window::Shape;
 
 // What an operator calls itself and the three tensors, for error messages.
 struct Names {
@@ -16,39 +20,35 @@ struct Names {
   const char* output;
 };
 
+constexpr const char* filter_format_name(int rank, bool hwio) {
+  return hwio ? window::by_rank(rank, {"WIO", "HWIO", "DHWIO"})
+              : window::by_rank(rank, {"OIW", "OIHW", "OIDHW"});
+}
+
 // The attributes that all convolution operators end with.
-struct Attributes : Sliding {
-  bool hwio;
+struct Attributes : window::Sliding {
+  bool hwio;  // whether the filter has TensorFlow's order of axes
   bool use_vendor;
 
-  static Attributes parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                          at::OptionalIntArrayRef explicit_paddings, at::IntArrayRef dilations,
-                          std::string_view data_format, std::string_view filter_format,
-                          bool use_cudnn_on_gpu);
+  static Attributes parse(std::string_view op, int rank, at::IntArrayRef strides,
+                          std::string_view padding, at::OptionalIntArrayRef explicit_paddings,
+                          at::IntArrayRef dilations, std::string_view data_format,
+                          std::string_view filter_format, bool use_cudnn_on_gpu);
 
-  // Autograd stores one list far faster than seven values.
   std::vector<int64_t> pack() const;
   static Attributes unpack(at::IntArrayRef packed);
 
-  // Calls body(the arguments of parse after `op`).
+  // Calls body(the arguments of parse after `rank`).
   template <typename Body>
   auto spread(const Body& body) const {
-    std::array<int64_t, 8> amounts{};
-    for (const int axis : {0, 1}) {
-      amounts[2 * (format.height + axis)] = before[axis];
-      amounts[2 * (format.height + axis) + 1] = after[axis];
-    }
-    return body(at::IntArrayRef(strides), padding_name(),
-                at::IntArrayRef(amounts.data(), padding == Padding::kExplicit ? 8 : 0),
-                at::IntArrayRef(dilations), format_name(), hwio ? "HWIO" : "OIHW", use_vendor);
+    return body(at::IntArrayRef(strides), padding_name(), at::IntArrayRef(explicit_paddings()),
+                at::IntArrayRef(dilations), format.name(), filter_format_name(format.rank, hwio),
+                use_vendor);
   }
 
-  // Where a filter has its O, I, H and W axes.
-  Axes filter_axes() const { return hwio ? Axes{3, 2, 0, 1} : Axes{0, 1, 2, 3}; }
+  // Where a filter has its output channels, its input channels and each side.
+  Axes filter_axes() const;
 };
-
-// A shape in the order of the data format or the filter format.
-using Shape = std::array<c10::SymInt, 4>;
 
 void check_filter(const Names& names, const Attributes& attributes, c10::SymIntArrayRef filter);
 
@@ -60,7 +60,7 @@ Shape output_shape(const Names& names, const Attributes& attributes, c10::SymInt
 void check_shapes(const Names& names, const Attributes& attributes, c10::SymIntArrayRef input,
                   c10::SymIntArrayRef filter, c10::SymIntArrayRef output);
 
-// The input's whole shape, given that or its height and width. With no sizes, Keras's default.
+// The input's whole shape, given that or its sides. With no sizes, Keras's default.
 Shape input_shape(const Names& names, const Attributes& attributes,
                   at::OptionalSymIntArrayRef sizes, c10::SymIntArrayRef filter,
                   c10::SymIntArrayRef output);

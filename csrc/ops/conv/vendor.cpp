@@ -9,26 +9,33 @@
 
 #include "ops/accelerate/hook.h"
 #include "ops/framework/device.h"
-#include "ops/window/sliding.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::conv {
 namespace {
 
+using window::PerSide;
+using window::planar_shape;
+using window::reframe;
+
 // Where an image lies in the larger one that ATen sees.
 struct Frame {
-  Pair start;
-  Pair sides;
+  PerSide start;
+  PerSide sides;
 
   at::Tensor around(const at::Tensor& image, at::MemoryFormat layout) const {
     return reframe(image, start, sides, layout);
   }
-  at::Tensor cut_from(const at::Tensor& image, Pair inner, at::MemoryFormat layout) const {
-    return reframe(image, {-start[0], -start[1]}, inner, layout);
+  at::Tensor cut_from(const at::Tensor& image, const PerSide& inner,
+                      at::MemoryFormat layout) const {
+    PerSide before = start;
+    for (int64_t& amount : before) amount = -amount;
+    return reframe(image, before, inner, layout);
   }
 };
 
 struct Symmetric {
-  Pair padding;
+  PerSide padding;
   Frame input;
   Frame output;
 
@@ -36,9 +43,6 @@ struct Symmetric {
     const auto outputs_with = [&](int64_t amount) {
       return (axis.inputs + 2 * amount - axis.span() + axis.stride) / axis.stride;
     };
-    padding[index] = axis.before;
-    input.sides[index] = axis.inputs;
-    output.sides[index] = axis.outputs;
     if (outputs_with(axis.before) == axis.outputs) return;
     if (reframe_output) {
       const int64_t shortfall = std::max<int64_t>(axis.after() - axis.before, 0);
@@ -77,23 +81,23 @@ at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,
       (type == at::kHalf || (type == at::kBFloat16 && !onednn_multiplies_bfloat16())))
     return run_vendor(layer, pass, operands.to(at::kFloat), layout).to(type);
   const acceleration::StockKernels stock_kernels;
-  const Axis &y = layer.y, &x = layer.x;
-  const bool output_is_smaller = 1.0 * layer.out_channels * y.outputs * x.outputs <
-                                 1.0 * layer.in_channels * y.inputs * x.inputs;
+  const int rank = static_cast<int>(image.dim()) - 2;
+  const auto each = [&](int Axis::* field) { return window::per_side(layer, rank, field); };
+  const bool output_is_smaller = 1.0 * layer.out_channels * layer.output_volume() <
+                                 1.0 * layer.in_channels * layer.input_volume();
   // oneDNN's other kernels slow down severalfold under more padding than the windows need.
   const bool on_cpu = backend_for(image.device()) != Backend::kCuda;
   const bool reframe_output =
       output_is_smaller && (!on_cpu || (pass == Pass::kInput && layer.groups == 1));
-  Symmetric plan{};
-  plan.fit(0, y, reframe_output);
-  plan.fit(1, x, reframe_output);
-  const Pair strides{y.stride, x.stride}, dilations{y.dilation, x.dilation}, none{};
+  const PerSide strides = each(&Axis::stride), dilations = each(&Axis::dilation), none(rank, 0);
+  Symmetric plan{each(&Axis::before), {none, each(&Axis::inputs)}, {none, each(&Axis::outputs)}};
+  for (int side = 0; side < rank; ++side) plan.fit(side, layer.axis(side, rank), reframe_output);
 
   if (pass == Pass::kOutput) {
     const at::Tensor output = at::convolution(
         plan.input.around(operands.input, layout), operands.filter.contiguous(layout),
         operands.bias, strides, plan.padding, dilations, /*transposed=*/false, none, layer.groups);
-    return plan.output.cut_from(output, {y.outputs, x.outputs}, layout);
+    return plan.output.cut_from(output, each(&Axis::outputs), layout);
   }
   const at::Tensor upstream = plan.output.around(operands.output, layout);
   const auto backward = [&](const at::Tensor& input, const at::Tensor& filter) {
@@ -102,27 +106,28 @@ at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,
                                     {pass == Pass::kInput, pass == Pass::kFilter, false});
   };
   if (pass == Pass::kFilter) {
-    const at::Tensor filter =
-        stand_in(upstream, {upstream.size(1), layer.in_channels, y.taps, x.taps}, layout);
+    const at::Tensor filter = stand_in(
+        upstream, planar_shape(upstream.size(1), layer.in_channels, each(&Axis::taps)), layout);
     return std::get<1>(backward(plan.input.around(operands.input, layout), filter));
   }
   const at::Tensor filter = operands.filter.contiguous(layout);
-  const Pair sides = plan.input.sides;
+  const PerSide& sides = plan.input.sides;
   at::Tensor input;
   if (operands.bias.defined()) {
     // The transposed convolution adds the bias as it goes. It is told of the unread last inputs.
-    Pair unread;
-    for (const int axis : {0, 1}) {
-      unread[axis] = (sides[axis] + 2 * plan.padding[axis] - (axis ? x : y).span()) % strides[axis];
+    PerSide unread = none;
+    for (int side = 0; side < rank; ++side) {
+      unread[side] =
+          (sides[side] + 2 * plan.padding[side] - layer.axis(side, rank).span()) % strides[side];
     }
     input = at::convolution(upstream, filter, operands.bias, strides, plan.padding, dilations,
                             /*transposed=*/true, unread, layer.groups);
   } else {
     const int64_t channels = int64_t{layer.groups} * layer.in_channels;
     input = std::get<0>(
-        backward(stand_in(upstream, {layer.batch, channels, sides[0], sides[1]}, layout), filter));
+        backward(stand_in(upstream, planar_shape(layer.batch, channels, sides), layout), filter));
   }
-  return plan.input.cut_from(input, {y.inputs, x.inputs}, layout);
+  return plan.input.cut_from(input, each(&Axis::inputs), layout);
 }
 
 }  // namespace torch_gradops::conv

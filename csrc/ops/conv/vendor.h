@@ -29,7 +29,7 @@ struct Operands {
 // Whether oneDNN is switched on, and the processor has instructions for that.
 bool onednn_multiplies_bfloat16();
 
-// Axes are NCHW and OIHW. `layout` is the memory format to work in.
+// Axes are in PyTorch's order, with two or three sides. `layout` is the memory format to work in.
 at::Tensor run_vendor(const Layer& layer, Pass pass, const Operands& operands,
                       at::MemoryFormat layout);
 

@@ -206,6 +206,10 @@ struct Loss {
 };
 
 TORCH_LIBRARY_FRAGMENT(torch_gradops, library) {
+  // Each theta_beta is the one that the method was published with.
+  lattice::Caller::add({"dense_crf", "logits", "image", 13});
+  lattice::Caller::add({"CrfRnn", "logits", "image", 3});
+  lattice::Caller::add({"DenseCrfLoss", "probabilities", "image", 15});
   const std::string first = "(Tensor logits, Tensor[] spatial, Tensor[] bilateral, ";
   define_composite<DenseCrf>(
       library,

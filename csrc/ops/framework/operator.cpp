@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "ops/framework/internals.h"
+
 c10::OperatorHandle torch_gradops::find_operator(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(c10::str("torch_gradops::", name).c_str(),
                                                         "");
@@ -11,8 +13,6 @@ namespace torch_gradops::autograd {
 namespace {
 
 using torch::autograd::SavedVariable;
-
-constexpr uint64_t kForwardLevel = 0;  // PyTorch has no other
 
 class PlainNode : public torch::autograd::Node {
  public:
@@ -72,8 +72,7 @@ Wanted wanted_gradients(at::TensorList inputs) {
 }
 
 bool needs_plain_node(at::TensorList inputs) {
-  return c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode) ||
-         std::ranges::any_of(inputs, has_tangent);
+  return internals::in_transform() || std::ranges::any_of(inputs, has_tangent);
 }
 
 at::Tensor apply_plain_node(const char* name, const Call& call, Backward backward,
@@ -87,10 +86,10 @@ at::Tensor apply_plain_node(const char* name, const Call& call, Backward backwar
   if (std::ranges::any_of(call.inputs, has_tangent)) {
     Tensors tangents, primals;
     for (const at::Tensor& input : call.inputs) {
-      tangents.push_back(has_tangent(input) ? input._fw_grad(kForwardLevel) : at::Tensor());
-      primals.push_back(has_tangent(input) ? input._fw_primal(kForwardLevel) : input);
+      tangents.push_back(has_tangent(input) ? internals::tangent_of(input) : at::Tensor());
+      primals.push_back(has_tangent(input) ? internals::primal_of(input) : input);
     }
-    result._set_fw_grad(tangent(tangents, primals), kForwardLevel, /*is_inplace_op=*/false);
+    internals::set_tangent(result, tangent(tangents, primals));
   }
   return result;
 }

@@ -8,6 +8,9 @@
 //   save       (wanted, arguments...) -> a tuple of what backward needs
 //   backward   (grad, wanted, saved fields...) -> one gradient per input, built from operators
 //   tangent    (tangents, arguments...) -> the result's tangent; an absent tangent is undefined
+//
+// An operator may have several results, of which the first is differentiable. `save` and `tangent`
+// get the others after the arguments.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -109,20 +112,50 @@ struct Function : torch::autograd::Function<Function<Op>> {
   }
 };
 
-template <typename Op, typename... Arguments>
-struct Kernel<Op, at::Tensor(Arguments...)> {
+// A kernel's results, as the differentiable one and a tuple of the others.
+inline auto split_results(at::Tensor result) { return std::pair(std::move(result), std::tuple()); }
+template <typename... Others>
+auto split_results(std::tuple<at::Tensor, Others...> results) {
+  return std::apply(
+      [](at::Tensor& first, Others&... others) {
+        return std::pair(std::move(first), std::tuple(std::move(others)...));
+      },
+      results);
+}
+
+template <typename Op, typename Result, typename... Arguments>
+struct Kernel<Op, Result(Arguments...)> {
+  using Others = decltype(split_results(std::declval<Result>()))::second_type;
+
+  static auto fields(Wanted wanted, const Others& others, Arguments... arguments) {
+    return std::apply(
+        [&](const auto&... other) { return Op::save(wanted, arguments..., other...); }, others);
+  }
+
   static Tensors backward(const at::Tensor& grad, Wanted wanted, const Saved& saved) {
-    using Fields = decltype(Op::save(wanted, std::declval<Arguments>()...));
-    return std::apply([&](const auto&... fields) { return Op::backward(grad, wanted, fields...); },
+    using Fields = decltype(fields(wanted, {}, std::declval<Arguments>()...));
+    return std::apply([&](const auto&... field) { return Op::backward(grad, wanted, field...); },
                       saved.unpack<Fields>());
   }
 
-  static at::Tensor apply(Arguments... arguments) {
+  static Result apply(Arguments... arguments) {
+    Others others;
+    at::Tensor first = differentiate(others, arguments...);
+    return std::apply([&](auto&... other) { return Result{std::move(first), std::move(other)...}; },
+                      others);
+  }
+
+ private:
+  static at::Tensor differentiate(Others& others, Arguments... arguments) {
     const auto compute = [&] {
       const at::AutoDispatchBelowADInplaceOrView below_autograd;
-      return call<Op>(arguments...);
+      auto results = split_results(call<Op>(arguments...));
+      others = std::move(results.second);
+      return std::move(results.first);
     };
-    const auto save = [&](Wanted wanted) { return Saved::pack(Op::save(wanted, arguments...)); };
+    const auto save = [&](Wanted wanted) {
+      return Saved::pack(fields(wanted, others, arguments...));
+    };
     const auto all = std::forward_as_tuple(arguments...);
     const auto inputs = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::array<at::Tensor, Op::kInputs>{as_tensor(std::get<kIndex>(all))...};
@@ -131,9 +164,12 @@ struct Kernel<Op, at::Tensor(Arguments...)> {
 
     if (needs_plain_node(inputs)) {
       const auto tangent = [&](const Tensors& tangents, const Tensors& primals) {
-        return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-          return Op::tangent(tangents, primal_or<kIndex>(primals, std::get<kIndex>(all))...);
-        }(std::index_sequence_for<Arguments...>{});
+        return [&]<size_t... kIndex, size_t... kOther>(std::index_sequence<kIndex...>,
+                                                       std::index_sequence<kOther...>) {
+          return Op::tangent(tangents, primal_or<kIndex>(primals, std::get<kIndex>(all))...,
+                             std::get<kOther>(others)...);
+        }(std::index_sequence_for<Arguments...>{},
+               std::make_index_sequence<std::tuple_size_v<Others>>{});
       };
       return apply_plain_node(Op::kName, erased, backward, tangent);
     }
@@ -142,7 +178,6 @@ struct Kernel<Op, at::Tensor(Arguments...)> {
     return Function<Op>::apply(erased.present_inputs(), erased, wanted);
   }
 
- private:
   template <size_t kIndex, typename Argument>
   static Argument primal_or(const Tensors& primals, const Argument& argument) {
     if constexpr (kIndex < Op::kInputs) {

@@ -25,11 +25,17 @@ void prefer_huge_pages([[maybe_unused]] const at::Tensor& tensor) {
 
 }  // namespace
 
-DataFormat DataFormat::parse(std::string_view op, std::string_view name) {
-  if (name == "NCHW") return {.channels = 1, .height = 2};
-  TORCH_CHECK_VALUE(name == "NHWC", op, ": data_format must be \"NCHW\" or \"NHWC\", got \"", name,
-                    "\"");
-  return {.channels = 3, .height = 1};
+DataFormat DataFormat::parse(std::string_view op, std::string_view name, int rank) {
+  const DataFormat first = planar(rank), last{.channels = rank + 1, .first_side = 1, .rank = rank};
+  if (name == first.name()) return first;
+  TORCH_CHECK_VALUE(name == last.name(), op, ": data_format must be \"", first.name(), "\" or \"",
+                    last.name(), "\", got \"", name, "\"");
+  return last;
+}
+
+const char* DataFormat::name() const {
+  constexpr std::array kFirst{"NCW", "NCHW", "NCDHW"}, kLast{"NWC", "NHWC", "NDHWC"};
+  return (channels_first() ? kFirst : kLast)[rank - 1];
 }
 
 Dtype kernel_dtype(std::string_view op, std::string_view argument, at::ScalarType type) {

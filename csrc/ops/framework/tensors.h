@@ -14,12 +14,16 @@ namespace torch_gradops {
 // Where an image's logical axes are.
 struct DataFormat {
   int channels;
-  int height;  // the width follows it
+  int first_side;  // the other sides follow it
+  int rank = 2;    // how many sides there are
 
-  // Throws unless `name` is "NCHW" or "NHWC".
-  static DataFormat parse(std::string_view op, std::string_view name);
+  static constexpr DataFormat planar(int rank) { return {1, 2, rank}; }
 
-  int width() const { return height + 1; }
+  // Throws unless `name` is one of TensorFlow's two for this rank, such as "NCHW" and "NHWC".
+  static DataFormat parse(std::string_view op, std::string_view name, int rank = 2);
+
+  const char* name() const;
+  size_t dims() const { return rank + 2; }
   bool channels_first() const { return channels == 1; }
 };
 

@@ -13,23 +13,20 @@
 namespace torch_gradops {
 namespace lattice {
 
-// A public function's names for its arguments, and its published theta_beta.
-struct Caller {
-  std::string_view op, values, image;
-  double theta_beta;
+static std::vector<Caller>& callers() {
+  static std::vector<Caller> all{{"high_dim_filter", "input", "rgb"},
+                                 {"bilateral_filter", "input", "guide"}};
+  return all;
+}
 
-  static const Caller& named(std::string_view op) {
-    static constexpr std::array<Caller, 5> kAll{{{"high_dim_filter", "input", "rgb", 0},
-                                                 {"bilateral_filter", "input", "guide", 0},
-                                                 {"dense_crf", "logits", "image", 13},
-                                                 {"CrfRnn", "logits", "image", 3},
-                                                 {"DenseCrfLoss", "probabilities", "image", 15}}};
-    const auto found = std::ranges::find(kAll, op, &Caller::op);
-    TORCH_CHECK_VALUE(found != kAll.end(), "image_lattice: op must name a filter or a CRF, got \"",
-                      op, "\"");
-    return *found;
-  }
-};
+void Caller::add(const Caller& caller) { callers().push_back(caller); }
+
+const Caller& Caller::named(std::string_view op) {
+  const auto found = std::ranges::find(callers(), op, &Caller::op);
+  TORCH_CHECK_VALUE(found != callers().end(),
+                    "image_lattice: op must name a filter or a CRF, got \"", op, "\"");
+  return *found;
+}
 
 void check_images(std::string_view op, const at::Tensor& values, const at::Tensor& image) {
   const Caller& names = Caller::named(op);

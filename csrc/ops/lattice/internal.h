@@ -15,6 +15,16 @@ namespace torch_gradops::lattice {
 
 inline constexpr size_t kGraphTensors = 4;
 
+// A public function that builds an image's lattice, so that errors can speak in its names.
+struct Caller {
+  std::string_view op, values, image;
+  double theta_beta = 0;  // its default for uint8 images, if it has one
+
+  // While the library loads.
+  static void add(const Caller& caller);
+  static const Caller& named(std::string_view op);
+};
+
 // The type that values are filtered in.
 inline at::ScalarType real_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;

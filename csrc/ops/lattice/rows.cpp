@@ -2,6 +2,7 @@
 
 #include <ATen/ops/mm.h>
 
+#include "cpu/lattice/thresholds.h"
 #include "ops/framework/device.h"
 #include "ops/framework/tensors.h"
 
@@ -80,9 +81,8 @@ void VertexRows::reset(const at::Tensor& values, const Graph& graph, bool revers
       *buffer = new_result(values, {rows, shape_.pitch()}, values.scalar_type());
     }
   }
-  constexpr size_t kCacheBytes = size_t{4} << 20;
   chains_.reset();
-  if (blurs >= 3 && rows_.nbytes() > kCacheBytes && graph.count < INT32_MAX / 4 &&
+  if (blurs >= 3 && rows_.nbytes() > kChainedBlurBytes && graph.count < INT32_MAX / 4 &&
       backend_for(values.device()) != Backend::kCuda) {
     chains_ = new_result(values, {graph.corners, chain_room(graph.count)}, at::kInt);
     launch_on_cpu(TraceChains{graph, reverse, chains_.mutable_data_ptr<int>()});

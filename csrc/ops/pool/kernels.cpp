@@ -9,71 +9,71 @@
 namespace torch_gradops::pool {
 namespace {
 
-// Axes are NCHW, and `indices` has the shape of `grad`.
-void scatter_on_cpu(const char* op, const at::Tensor& grad, const at::Tensor& indices,
-                    const at::Tensor& input, at::MemoryFormat layout) {
-  const int64_t pixels = input.size(2) * input.size(3);
-  const int64_t inner = layout == at::MemoryFormat::ChannelsLast ? grad.size(1) : 1;
-  bool in_range = false;
-  launch_on_cpu(
-      Scatter{input.mutable_data_ptr(), grad.const_data_ptr(), indices.const_data_ptr<int64_t>(),
-              kernel_dtype(op, "grad", grad.scalar_type()), grad.size(0) * grad.size(1) / inner,
-              inner, pixels, grad.size(2) * grad.size(3), &in_range});
-  TORCH_CHECK_INDEX(in_range, op, ": indices must be from 0 to ", pixels - 1, ", got ",
-                    indices.min().item<int64_t>(), " to ", indices.max().item<int64_t>());
+using window::Axis;
+
+Windows job_for(const Kernels& call, const at::Tensor& image) {
+  const bool interleaved =
+      !call.format.channels_first() || call.layout != at::MemoryFormat::Contiguous;
+  const int64_t channels = image.size(call.format.channels);
+  return {call.geometry, kernel_dtype(call.op, "input", image.scalar_type()),
+          image.size(0) * (interleaved ? 1 : channels), interleaved ? channels : 1};
 }
 
-// The gradients of overlapping windows are added in the result's own type, so that must be wide.
-at::ScalarType sum_type(at::ScalarType type, const Plane& plane) {
-  constexpr int64_t kMostFloatTerms = 256;  // of a float32 sum that stays within 1e-5
-  const auto overlap = [](const conv::Axis& axis) -> int64_t {
-    return std::min(ceil_div(axis.taps, axis.stride), axis.outputs);
+// A tensor like `image` whose sides are the windows' inputs or outputs.
+at::Tensor resized(const Kernels& call, const at::Tensor& image, int Axis::* side,
+                   at::ScalarType type) {
+  window::Shape shape(image.sym_sizes());
+  std::ranges::copy(window::per_side(call.geometry, call.format.rank, side),
+                    shape.begin() + call.format.first_side);
+  return new_result(image, shape, type, call.layout);
+}
+
+// The CPU adds the gradients of overlapping windows in the result's own type, so that must be wide.
+at::ScalarType sum_type(const at::Tensor& grad, const window::Geometry& windows) {
+  constexpr double kMostFloatTerms = 256;  // of a float32 sum that stays within 1e-5
+  const auto overlap = [](const Axis& axis) -> double {
+    return std::min({ceil_div(axis.span(), axis.stride), axis.taps, axis.outputs});
   };
-  const int64_t terms = overlap(plane[0]) * overlap(plane[1]);
-  return terms > kMostFloatTerms ? at::kDouble : terms > 1 ? at::toOpMathType(type) : type;
+  const double terms = overlap(windows.z) * overlap(windows.y) * overlap(windows.x);
+  if (terms > kMostFloatTerms) return at::kDouble;
+  const bool in_result = terms > 1 && backend_for(grad.device()) != Backend::kCuda;
+  return in_result ? at::toOpMathType(grad.scalar_type()) : grad.scalar_type();
 }
 
 }  // namespace
 
-at::Tensor average(const char* op, const at::Tensor& image, DataFormat format, const Plane& plane,
-                   bool adjoint) {
-  const auto axis = [&](size_t index, int sources, int targets) {
-    const conv::Axis& window = plane[index];
-    return resizing::Axis::windows(sources, targets, window.taps, window.stride, window.before);
+at::Tensor Kernels::average(const at::Tensor& image, bool adjoint, bool counts_padding) const {
+  const auto axis = [&](size_t side, int /*sources*/, int /*targets*/) {
+    return resizing::Axis::means(geometry.axis(static_cast<int>(side), format.rank),
+                                 counts_padding);
   };
-  const auto side = [&](const conv::Axis& window) {
-    return adjoint ? window.inputs : window.outputs;
-  };
-  return resizing::resample_unchecked({op, adjoint, format, 2, resizing::Filter::kWindow, axis},
-                                      image, {side(plane[0]), side(plane[1])});
+  const window::PerSide sides =
+      window::per_side(geometry, format.rank, adjoint ? &Axis::inputs : &Axis::outputs);
+  return resizing::resample_unchecked(
+      {op, adjoint, format, sides.size(), resizing::Filter::kWindow, axis},
+      image.contiguous(layout), c10::fromIntArrayRefSlow(sides));
 }
 
-std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tensor& input,
-                                                  const Plane& plane, at::MemoryFormat layout) {
-  const std::array<c10::SymInt, 4> shape{input.size(0), input.size(1), plane[0].outputs,
-                                         plane[1].outputs};
-  at::Tensor values = new_result(input, shape, input.scalar_type(), layout);
-  at::Tensor indices = new_result(input, shape, at::kLong, layout);
-  const int64_t inner = layout == at::MemoryFormat::ChannelsLast ? input.size(1) : 1;
+std::tuple<at::Tensor, at::Tensor> Kernels::maximum(const at::Tensor& input) const {
+  at::Tensor values = resized(*this, input, &Axis::outputs, input.scalar_type());
+  at::Tensor indices = resized(*this, input, &Axis::outputs, at::kLong);
   const at::Tensor dense = input.contiguous(layout);
-  launch_on_cpu(Maximum{dense.const_data_ptr(), values.mutable_data_ptr(),
-                        indices.mutable_data_ptr<int64_t>(),
-                        kernel_dtype(op, "input", input.scalar_type()),
-                        input.size(0) * input.size(1) / inner, inner, plane[0], plane[1]});
+  launch(input.device(), Maximum{job_for(*this, input), dense.const_data_ptr(),
+                                 values.mutable_data_ptr(), indices.mutable_data_ptr<int64_t>()});
   return {std::move(values), std::move(indices)};
 }
 
-at::Tensor maximum_grad(const char* op, const at::Tensor& grad, const at::Tensor& indices,
-                        const Plane& plane, at::MemoryFormat layout, const Vendor* vendor) {
-  const at::Tensor upstream = grad.to(sum_type(grad.scalar_type(), plane));
-  at::Tensor result =
-      new_result(grad, {grad.size(0), grad.size(1), plane[0].inputs, plane[1].inputs},
-                 upstream.scalar_type(), layout);
-  if (vendor != nullptr) {
-    vendor->spread(upstream, indices, result, layout);
-  } else {
-    scatter_on_cpu(op, upstream.contiguous(layout), indices.contiguous(layout), result, layout);
-  }
+at::Tensor Kernels::maximum_grad(const at::Tensor& grad, const at::Tensor& indices) const {
+  const at::Tensor upstream = grad.to(sum_type(grad, geometry)).contiguous(layout);
+  const at::Tensor places = indices.contiguous(layout);
+  const at::Tensor result = resized(*this, grad, &Axis::inputs, upstream.scalar_type());
+  bool in_range = true;
+  launch(grad.device(),
+         MaximumGrad{job_for(*this, upstream), result.mutable_data_ptr(), upstream.const_data_ptr(),
+                     places.const_data_ptr<int64_t>(), &in_range});
+  TORCH_CHECK_INDEX(in_range, op, ": indices must be from ", kNoPixel, " to ",
+                    geometry.input_volume() - 1, ", got ", indices.min().item<int64_t>(), " to ",
+                    indices.max().item<int64_t>());
   return result.to(grad.scalar_type());
 }
 

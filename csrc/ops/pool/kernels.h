@@ -3,23 +3,23 @@
 
 #include <tuple>
 
-#include "ops/pool/vendor.h"
+#include "ops/window/layout.h"
 
 namespace torch_gradops::pool {
 
-// The mean of each window, or with `adjoint` its gradient. It keeps the image's layout.
-at::Tensor average(const char* op, const at::Tensor& image, DataFormat format, const Plane& plane,
-                   bool adjoint);
+// One call's windows. Its images are dense, or are copied to be, and results have their layout.
+struct Kernels {
+  const char* op;
+  DataFormat format;
+  at::MemoryFormat layout;
+  window::Geometry geometry;
 
-// The rest take NCHW axes, and give their results in `layout`.
+  // The mean of each window, or with `adjoint` its gradient.
+  at::Tensor average(const at::Tensor& image, bool adjoint, bool counts_padding = false) const;
 
-// The maxima, and where in its plane each was found.
-std::tuple<at::Tensor, at::Tensor> maximum_on_cpu(const char* op, const at::Tensor& input,
-                                                  const Plane& plane, at::MemoryFormat layout);
-
-// CUDA needs `vendor`.
-at::Tensor maximum_grad(const char* op, const at::Tensor& grad, const at::Tensor& indices,
-                        const Plane& plane, at::MemoryFormat layout,
-                        const Vendor* vendor = nullptr);
+  // The maxima, and which pixel of its image each is.
+  std::tuple<at::Tensor, at::Tensor> maximum(const at::Tensor& input) const;
+  at::Tensor maximum_grad(const at::Tensor& grad, const at::Tensor& indices) const;
+};
 
 }  // namespace torch_gradops::pool

@@ -129,8 +129,7 @@ at::Tensor TorchResize::operator()(const at::Tensor& input, c10::SymIntArrayRef 
                     by_pixel}
         .axis(sources, targets, factor);
   };
-  return resample({op, adjoint, {.channels = 1, .height = 2}, axes, mode.filter, axis}, input,
-                  size);
+  return resample({op, adjoint, DataFormat::planar(axes), axes, mode.filter, axis}, input, size);
 }
 
 bool is_interleaved(const at::Tensor& image) {

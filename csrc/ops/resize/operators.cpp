@@ -16,8 +16,8 @@ struct AdjointPair : Linear<Op> {
                    std::string_view data_format) {
     using Kept = std::conditional_t<std::is_same_v<Option, bool>, bool, std::string>;
     const DataFormat format = DataFormat::parse(Op::kName, data_format);
-    return std::tuple(input.sym_size(format.height), input.sym_size(format.width()), Kept(option),
-                      flag, format.channels_first());
+    return std::tuple(input.sym_size(format.first_side), input.sym_size(format.first_side + 1),
+                      Kept(option), flag, format.channels_first());
   }
 
   template <typename Option>

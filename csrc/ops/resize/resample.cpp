@@ -23,7 +23,7 @@ void check_arguments(const Resampling& how, const at::Tensor& input, c10::SymInt
                     size_name, " must be ",
                     how.axes == 2 ? "(height, width)" : "one number per side", ", each from 1 to ",
                     kSideLimit - 1, ", got ", size);
-  TORCH_CHECK_VALUE(std::ranges::all_of(shape.slice(how.format.height, how.axes), is_side) &&
+  TORCH_CHECK_VALUE(std::ranges::all_of(shape.slice(how.format.first_side, how.axes), is_side) &&
                         !known_below(shape[how.format.channels], 1),
                     how.op, ": ", input_name, " must have channels, and sides from 1 to ",
                     kSideLimit - 1, ", got shape ", shape);
@@ -40,19 +40,27 @@ at::ScalarType result_type(const Resampling& how, at::ScalarType type) {
 
 // Whether an axis has one target, which is the mean of all of its sources.
 bool is_whole_mean(const Axis& axis) {
-  return axis.targets == 1 && is_flat(axis.filter) && axis.taps(0).count == axis.sources;
+  return axis.targets == 1 && is_flat(axis.filter) && axis.taps(0).count == axis.sources &&
+         !axis.counts_padding;
+}
+
+bool has_one_pixel(const Axis& axis) { return axis.sources == 1 && axis.targets == 1; }
+
+// Whether an axis is as if the data lacked it. One pixel under a window may still be weighted.
+bool is_absent(const Axis& axis) {
+  return has_one_pixel(axis) && (axis.filter != Filter::kWindow || is_whole_mean(axis));
 }
 
 bool is_identity(const Axis& axis) {
-  return axis.sources == axis.targets &&
-         (axis.sources == 1 || (axis.filter == Filter::kWindow && axis.window == 1));
+  return is_absent(axis) ||
+         (axis.filter == Filter::kWindow && axis.windows.taps == 1 && axis.sources == axis.targets);
 }
 
-// The kernels work along x, so a thin image is turned to lie that way, and the axes of a global
-// mean join.
+// The kernels work along x, so a thin image's axes move up to lie that way, and the axes of a
+// global mean join.
 void gather_along_x(Axis& z, Axis& y, Axis& x) {
-  for (int turn = 0; turn < 2; ++turn) {
-    if (x.sources == 1 && x.targets == 1) {
+  for (int round = 0; round < 2; ++round) {
+    if (is_absent(x)) {
       x = std::exchange(y, std::exchange(z, Axis{}));
     } else if (is_whole_mean(x) && is_whole_mean(y) && int64_t{x.sources} * y.sources < 1 << 30) {
       x = Axis::between(x.sources * y.sources, 1, Filter::kBins, Coordinates::kHalfPixel);
@@ -70,8 +78,12 @@ std::array<bool, 3> long_axes(const Separable& job, bool global_mean, Backend ba
       backend != Backend::kCuda && job.inner == 1 &&
       (job.x.axis.filter == Filter::kWindow || job.x.axis.filter == Filter::kBins);
   const int most_x = !row_of_means ? kMost : job.planes() * job.y.outputs() < 8 ? 8 : 32;
-  return {z > kMost || (y <= kMost && z * y > Separable::kMostVolumeTaps), y > kMost,
-          x > most_x || global_mean};
+  // Separable takes adjacent taps, and skips an axis of one pixel.
+  const auto is_odd = [](const Band& band) {
+    return band.axis.windows.dilation > 1 || (has_one_pixel(band.axis) && !is_absent(band.axis));
+  };
+  return {z > kMost || (y <= kMost && z * y > Separable::kMostVolumeTaps) || is_odd(job.z),
+          y > kMost || is_odd(job.y), x > most_x || global_mean || is_odd(job.x)};
 }
 
 // Runs the long axes one by one, and leaves the rest to Separable. The result has accumulators.
@@ -91,7 +103,7 @@ void run_in_passes(c10::Device device, Separable job, const std::array<bool, 3>&
       if (other != index) (other < index ? pass.outer : pass.inner) *= bands[other]->inputs();
     }
     const int side = bands[index]->outputs();
-    *bands[index] = {Axis::windows(side, side, 1, 1, 0), false};
+    *bands[index] = {Axis::means({.inputs = side, .outputs = side}), false};
     if (!is_done())
       pass.output = scratch.take<std::byte>(pass.output_elements() * element_bytes(real));
     launch(device, pass.table);
@@ -111,7 +123,7 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
   const int64_t inner = interleaved ? channels : 1;
   std::array<Axis, 3> axes;
   for (size_t index = 0; index < how.axes; ++index) {
-    const int64_t dim = how.format.height + index;
+    const int64_t dim = how.format.first_side + index;
     const auto from = static_cast<int>(input.size(dim)), to = static_cast<int>(result.size(dim));
     axes[3 - how.axes + index] = how.axis(index, how.adjoint ? to : from, how.adjoint ? from : to);
   }
@@ -121,8 +133,7 @@ void fill(const Resampling& how, const at::Tensor& input, const at::Tensor& resu
     return launch(input.device(), Nearest{input.const_data_ptr(), result.mutable_data_ptr(), outer,
                                           inner * input.element_size(), z, y, x});
   }
-  const bool global_mean = x.sources > 1 && is_whole_mean(x) && z.sources == 1 && z.targets == 1 &&
-                           y.sources == 1 && y.targets == 1;
+  const bool global_mean = x.sources > 1 && is_whole_mean(x) && is_absent(y) && is_absent(z);
   if (global_mean && how.adjoint) return void(result.copy_(input.div(x.sources)));
 
   TensorScratch scratch(input);
@@ -176,7 +187,7 @@ at::Tensor resample_unchecked(const Resampling& how, const at::Tensor& input,
                               c10::SymIntArrayRef size) {
   const at::ScalarType type = result_type(how, input.scalar_type());
   c10::SymDimVector shape(input.sym_sizes());
-  std::ranges::copy(size, shape.begin() + how.format.height);
+  std::ranges::copy(size, shape.begin() + how.format.first_side);
   check_elements(how.op, "the result", shape);
   const at::MemoryFormat kept = input.suggest_memory_format();
   if (input.is_meta() || input.numel() == 0) return new_result(input, shape, type, kept);

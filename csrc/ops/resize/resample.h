@@ -15,7 +15,7 @@ struct Resampling {
   std::string_view op;
   bool adjoint;  // the input is then a gradient, and the size the forward input's
   DataFormat format;
-  size_t axes;  // how many follow format.height: 1 to 3, but 2 for a normalised filter
+  size_t axes;  // how many follow format.first_side: 1 to 3, but 2 for a normalised filter
   Filter filter;
   // The forward map of the spatial axis `index`.
   c10::function_ref<Axis(size_t index, int sources, int targets)> axis;

@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <cctype>
 
-namespace torch_gradops::conv {
+namespace torch_gradops::window {
 namespace {
 
-constexpr std::array kPaddingNames{"VALID", "SAME", "EXPLICIT"};
-constexpr std::array kSideNames{"height", "width"};
+constexpr std::array kPaddingNames{"VALID", "SAME", "EXPLICIT", "CAUSAL"};
 
-Padding parse_padding(std::string_view op, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      kPaddingNames, [&](std::string_view known) { return spells(name, known); });
-  TORCH_CHECK_VALUE(found != kPaddingNames.end(), op,
-                    ": padding must be \"SAME\", \"VALID\" or \"EXPLICIT\", got \"", name, "\"");
+const char* side_name(int side, int rank) {
+  return std::array{"depth", "height", "width"}[side + 3 - rank];
+}
+
+Padding parse_padding(std::string_view op, std::string_view name, int rank) {
+  const auto end = kPaddingNames.end() - (rank == 1 ? 0 : 1);
+  const auto found = std::find_if(kPaddingNames.begin(), end,
+                                  [&](std::string_view known) { return spells(name, known); });
+  TORCH_CHECK_VALUE(found != end, op, ": padding must be \"SAME\", \"VALID\"",
+                    rank == 1 ? ", \"CAUSAL\"" : "", " or \"EXPLICIT\", got \"", name, "\"");
   return static_cast<Padding>(found - kPaddingNames.begin());
 }
 
@@ -23,16 +27,22 @@ void read_explicit_paddings(std::string_view op, at::IntArrayRef amounts, Slidin
                       amounts, " with \"", sliding.padding_name(), "\"");
     return;
   }
+  const DataFormat format = sliding.format;
   const auto is_amount = [](int64_t amount) { return amount >= 0 && amount < kSideLimit; };
-  TORCH_CHECK_VALUE(amounts.size() == 8 && std::ranges::all_of(amounts, is_amount), op,
-                    ": explicit_paddings must be eight numbers from 0 to ", kSideLimit - 1,
-                    ", before and after each axis of ", sliding.format_name(), ", got ", amounts);
-  const int channels = 2 * sliding.format.channels, height = 2 * sliding.format.height;
+  TORCH_CHECK_VALUE(amounts.size() == 2 * format.dims() && std::ranges::all_of(amounts, is_amount),
+                    op, ": explicit_paddings must be ",
+                    by_rank(format.rank, {"six", "eight", "ten"}), " numbers from 0 to ",
+                    kSideLimit - 1, ", before and after each axis of ", format.name(), ", got ",
+                    amounts);
+  const int channels = 2 * format.channels;
   TORCH_CHECK_VALUE((amounts[0] | amounts[1] | amounts[channels] | amounts[channels + 1]) == 0, op,
                     ": explicit_paddings must be 0 on the batch and channel axes of ",
-                    sliding.format_name(), ", got ", amounts);
-  sliding.before = {amounts[height], amounts[height + 2]};
-  sliding.after = {amounts[height + 1], amounts[height + 3]};
+                    format.name(), ", got ", amounts);
+  for (int side = 0; side < format.rank; ++side) {
+    const int first = 2 * (format.first_side + side);
+    sliding.before[side] = amounts[first];
+    sliding.after[side] = amounts[first + 1];
+  }
 }
 
 }  // namespace
@@ -47,115 +57,143 @@ bool may_equal(c10::SymIntArrayRef one, c10::SymIntArrayRef other) {
   });
 }
 
-Pair parse_pair(std::string_view op, std::string_view name, at::IntArrayRef values,
-                DataFormat format) {
-  const size_t count = values.size();
+PerSide parse_per_side(std::string_view op, std::string_view name, at::IntArrayRef values,
+                       DataFormat format) {
+  const size_t count = values.size(), rank = format.rank;
   const auto is_step = [](int64_t value) { return value >= 1 && value < kStepLimit; };
   TORCH_CHECK_VALUE(
-      (count == 1 || count == 2 || count == 4) && std::ranges::all_of(values, is_step), op, ": ",
-      name, " must be one, two or four numbers from 1 to ", kStepLimit - 1, ", got ", values);
-  if (count < 4) return {values.front(), values.back()};
+      (count == 1 || count == rank || count == format.dims()) &&
+          std::ranges::all_of(values, is_step),
+      op, ": ", name, " must be ",
+      by_rank(format.rank, {"one or three", "one, two or four", "one, three or five"}),
+      " numbers from 1 to ", kStepLimit - 1, ", got ", values);
+  if (count <= rank) return count == 1 ? PerSide(rank, values[0]) : PerSide(values);
   TORCH_CHECK_VALUE(values[0] == 1 && values[format.channels] == 1, op, ": ", name,
-                    " must be 1 on the batch and channel axes of ",
-                    format.channels_first() ? "NCHW" : "NHWC", ", got ", values);
-  return {values[format.height], values[format.width()]};
+                    " must be 1 on the batch and channel axes of ", format.name(), ", got ",
+                    values);
+  return PerSide(values.slice(format.first_side, rank));
 }
 
-Sliding Sliding::parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                       at::IntArrayRef explicit_paddings, at::IntArrayRef dilations,
-                       std::string_view data_format) {
-  const DataFormat format = DataFormat::parse(op, data_format);
+void check_rank(std::string_view op, std::string_view name, c10::SymIntArrayRef shape, int rank,
+                std::string_view data_format) {
+  const int64_t sides = std::ssize(shape) - 2;
+  if (sides == rank) return;
+  std::string advice;
+  if (sides >= 1 && sides <= 3) {
+    std::string sibling(op.substr(op.starts_with("depthwise_") ? op.find("conv") : 0));
+    sibling.replace(sibling.find_first_of("123"), 1, std::to_string(sides));
+    advice = c10::str(". For a ", shape.size(), "-D batch, use ", sibling);
+  }
+  TORCH_CHECK_VALUE(false, op, ": ", name, " must be ", rank + 2, "-D (", data_format,
+                    "), got shape ", shape, advice);
+}
+
+Sliding Sliding::parse(std::string_view op, int rank, at::IntArrayRef strides,
+                       std::string_view padding, at::OptionalIntArrayRef explicit_paddings,
+                       at::IntArrayRef dilations, std::string_view data_format) {
+  const DataFormat format = DataFormat::parse(op, data_format, rank);
   Sliding sliding{format,
-                  parse_padding(op, padding),
-                  parse_pair(op, "strides", strides, format),
-                  parse_pair(op, "dilations", dilations, format),
-                  {},
-                  {}};
-  read_explicit_paddings(op, explicit_paddings, sliding);
+                  parse_padding(op, padding, rank),
+                  parse_per_side(op, "strides", strides, format),
+                  parse_per_side(op, "dilations", dilations, format),
+                  PerSide(rank, 0),
+                  PerSide(rank, 0)};
+  read_explicit_paddings(op, explicit_paddings.value_or(at::IntArrayRef()), sliding);
   return sliding;
+}
+
+std::vector<int64_t> Sliding::pack() const {
+  std::vector<int64_t> packed;
+  packed.reserve(20);
+  packed = {format.channels, format.first_side, format.rank, static_cast<int64_t>(padding)};
+  for (const PerSide* list : {&strides, &dilations, &before, &after})
+    packed.insert(packed.end(), list->begin(), list->end());
+  return packed;
+}
+
+Sliding Sliding::unpack(at::IntArrayRef& packed) {
+  const auto take = [&](size_t count) {
+    return PerSide(std::exchange(packed, packed.slice(count)).slice(0, count));
+  };
+  const auto next = [&] { return static_cast<int>(take(1)[0]); };
+  // Braces fix the order of evaluation.
+  const DataFormat format{next(), next(), next()};
+  return {format,
+          static_cast<Padding>(next()),
+          take(format.rank),
+          take(format.rank),
+          take(format.rank),
+          take(format.rank)};
 }
 
 const char* Sliding::padding_name() const { return kPaddingNames[static_cast<int>(padding)]; }
 
+c10::SmallVector<int64_t, 10> Sliding::explicit_paddings() const {
+  c10::SmallVector<int64_t, 10> amounts{};
+  if (padding != Padding::kExplicit) return amounts;
+  amounts.resize(2 * format.dims());
+  for (int side = 0; side < format.rank; ++side) {
+    const int first = 2 * (format.first_side + side);
+    amounts[first] = before[side];
+    amounts[first + 1] = after[side];
+  }
+  return amounts;
+}
+
 void Sliding::check_image(std::string_view op, std::string_view name,
                           c10::SymIntArrayRef shape) const {
-  TORCH_CHECK_VALUE(shape.size() == 4, op, ": ", name, " must be 4-D (", format_name(),
-                    "), got shape ", shape);
+  check_rank(op, name, shape, format.rank, format.name());
   const auto fits = [](const c10::SymInt& side) {
     return !known_below(side, 0) && !known_at_least(side, kSideLimit);
   };
   TORCH_CHECK_VALUE(!known_below(shape[0], 0) && std::ranges::all_of(shape.slice(1), fits), op,
-                    ": ", name, " must have channels, height and width from 0 to ", kSideLimit - 1,
+                    ": ", name, " must have channels and sides from 0 to ", kSideLimit - 1,
                     ", got shape ", shape);
   check_elements(op, name, shape);
 }
 
-c10::SymInt Sliding::span(int axis, const c10::SymInt& taps) const {
-  return (taps - 1) * dilations[axis] + 1;
+c10::SymInt Sliding::span(int side, const c10::SymInt& taps) const {
+  return (taps - 1) * dilations[side] + 1;
 }
 
-c10::SymInt Sliding::outputs(std::string_view op, int axis, const c10::SymInt& inputs,
+c10::SymInt Sliding::outputs(std::string_view op, int side, const c10::SymInt& inputs,
                              const c10::SymInt& taps) const {
-  const int64_t stride = strides[axis];
-  const c10::SymInt window = span(axis, taps), padded = inputs + (before[axis] + after[axis]);
-  const c10::SymInt most = padding == Padding::kSame ? inputs + window - 1 : padded;
-  TORCH_CHECK_VALUE(!known_at_least(most, kSideLimit), op, ": the padded ", kSideNames[axis],
-                    " must be below ", kSideLimit, ", got ", most);
-  if (padding == Padding::kSame) return (inputs + (stride - 1)) / stride;
+  const int64_t stride = strides[side];
+  const bool covers = padding == Padding::kSame || padding == Padding::kCausal;
+  const c10::SymInt window = span(side, taps), padded = inputs + (before[side] + after[side]);
+  const c10::SymInt most = covers ? inputs + window - 1 : padded;
+  TORCH_CHECK_VALUE(!known_at_least(most, kSideLimit), op, ": the padded ",
+                    side_name(side, format.rank), " must be below ", kSideLimit, ", got ", most);
+  if (covers) return (inputs + (stride - 1)) / stride;
   // TensorFlow rounds towards zero, so a window that is slightly too large gives an empty result.
   const c10::SymInt reach = padded - window + stride;
   TORCH_CHECK_VALUE(!known_below(reach, 1 - stride), op, ": the window must fit the padded ",
-                    kSideNames[axis], ", got a window of ", window, " (", taps, " taps, dilation ",
-                    dilations[axis], ") on ", padded);
+                    side_name(side, format.rank), ", got a window of ", window, " (", taps,
+                    " taps, dilation ", dilations[side], ") on ", padded);
   return known_below(reach, 0) ? c10::SymInt(0) : reach / stride;
 }
 
-Axis Sliding::axis(int axis, int64_t inputs, int64_t outputs, int64_t taps) const {
-  const auto narrow = [](int64_t value) { return static_cast<int>(value); };
-  Axis made{narrow(inputs),        narrow(outputs),         narrow(taps),
-            narrow(strides[axis]), narrow(dilations[axis]), narrow(before[axis])};
-  if (padding == Padding::kSame) made.centre();
+c10::SymInt Sliding::keras_inputs(int side, const c10::SymInt& outputs,
+                                  const c10::SymInt& taps) const {
+  const int64_t stride = strides[side];
+  if (padding == Padding::kSame || padding == Padding::kCausal) return outputs * stride;
+  const c10::SymInt excess = span(side, taps) - stride;
+  if (padding == Padding::kValid) return outputs * stride + excess.max(0);
+  return outputs * stride + excess - (before[side] + after[side]);
+}
+
+Geometry Sliding::geometry(at::IntArrayRef input, at::IntArrayRef output,
+                           at::IntArrayRef taps) const {
+  Geometry made;
+  for (int side = 0; side < format.rank; ++side) {
+    const int dim = format.first_side + side;
+    Axis& axis = made.axis(side, format.rank);
+    axis =
+        Axis::of(input[dim], output[dim], taps[side], strides[side], dilations[side], before[side]);
+    if (padding == Padding::kSame) axis.centre();
+    if (padding == Padding::kCausal) axis.before = axis.span() - 1;
+  }
   return made;
 }
 
-at::Tensor Sliding::as_nchw(const at::Tensor& image) const {
-  return format.channels_first() ? image : image.permute({0, 3, 1, 2});
-}
-
-at::Tensor Sliding::from_nchw(const at::Tensor& image) const {
-  return format.channels_first() ? image : image.permute({0, 2, 3, 1});
-}
-
-Strided strided(const at::Tensor& tensor, bool written, const Axes& axes) {
-  const auto steps = tensor.strides();
-  return {written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr()),
-          steps[axes[0]], steps[axes[1]], steps[axes[2]], steps[axes[3]]};
-}
-
-at::Tensor with_exact_strides(const at::Tensor& tensor, at::MemoryFormat format) {
-  at::Tensor dense = tensor.contiguous(format);
-  dense.unsafeGetTensorImpl()->empty_tensor_restride(format);
-  return dense;
-}
-
-at::Tensor reframe(const at::Tensor& image, Pair before, Pair sides, at::MemoryFormat layout) {
-  if (before == Pair{} && image.sizes().slice(2) == at::IntArrayRef(sides)) {
-    return image.contiguous(layout);
-  }
-  const at::Tensor result = new_result(image, {image.size(0), image.size(1), sides[0], sides[1]},
-                                       image.scalar_type(), layout);
-  at::Tensor from = image, to = result;
-  for (const int axis : {0, 1}) {
-    const int dim = 2 + axis;
-    const int64_t begin = std::clamp<int64_t>(before[axis], 0, sides[axis]);
-    const int64_t end = std::clamp<int64_t>(before[axis] + image.size(dim), begin, sides[axis]);
-    if (begin > 0) to.slice(dim, 0, begin).zero_();
-    if (end < sides[axis]) to.slice(dim, end).zero_();
-    to = to.slice(dim, begin, end);
-    from = from.slice(dim, begin - before[axis], end - before[axis]);
-  }
-  to.copy_(from);
-  return result;
-}
-
-}  // namespace torch_gradops::conv
+}  // namespace torch_gradops::window

@@ -1,22 +1,45 @@
-// TensorFlow's rules for sliding a window over an image, which convolution and pooling share.
+// TensorFlow's rules for sliding a window over an image of one, two or three sides, which
+// convolution and pooling share.
 #pragma once
 
 #include <array>
 #include <string_view>
+#include <vector>
 
-#include "core/conv/jobs.h"
+#include "core/window/axis.h"
 #include "ops/framework/tensors.h"
 
-namespace torch_gradops::conv {
+namespace torch_gradops::window {
 
-enum class Padding : uint8_t { kValid, kSame, kExplicit };
+enum class Padding : uint8_t { kValid, kSame, kExplicit, kCausal };
 
-// For the height, then the width.
-using Pair = std::array<int64_t, 2>;
+// One number for each side of an image, the width last.
+using PerSide = c10::SmallVector<int64_t, 3>;
 
-// Takes one number, two, or TensorFlow's four in the order of the data format.
-Pair parse_pair(std::string_view op, std::string_view name, at::IntArrayRef values,
-                DataFormat format);
+// In the order of a data format, or of a filter format.
+using Shape = c10::SymDimVector;
+
+// Picks among the names that an operator has at each rank.
+constexpr const char* by_rank(int rank, const std::array<const char*, 3>& names) {
+  return names[rank - 1];
+}
+
+// Calls body(the rank as a constant).
+template <typename Body>
+auto with_rank(int rank, const Body& body) {
+  if (rank == 1) return body(std::integral_constant<int, 1>{});
+  if (rank == 2) return body(std::integral_constant<int, 2>{});
+  return body(std::integral_constant<int, 3>{});
+}
+
+// Takes one number, one per side, or TensorFlow's one per axis of the data format.
+PerSide parse_per_side(std::string_view op, std::string_view name, at::IntArrayRef values,
+                       DataFormat format);
+
+// Throws unless `shape` has `rank` sides, and then names the function that does take it. Operators
+// start with this, since a mistaken rank spoils their other arguments too.
+void check_rank(std::string_view op, std::string_view name, c10::SymIntArrayRef shape, int rank,
+                std::string_view data_format);
 
 // Whether `name` is `capitals` in any letter case.
 bool spells(std::string_view name, std::string_view capitals);
@@ -28,47 +51,34 @@ bool may_equal(c10::SymIntArrayRef one, c10::SymIntArrayRef other);
 struct Sliding {
   DataFormat format;
   Padding padding;
-  Pair strides;
-  Pair dilations;
-  Pair before;  // zero unless the padding is explicit, as is the next
-  Pair after;
+  PerSide strides;
+  PerSide dilations;
+  PerSide before;  // zero unless the padding is explicit, as is the next
+  PerSide after;
 
-  static Sliding parse(std::string_view op, at::IntArrayRef strides, std::string_view padding,
-                       at::IntArrayRef explicit_paddings, at::IntArrayRef dilations,
-                       std::string_view data_format);
+  static Sliding parse(std::string_view op, int rank, at::IntArrayRef strides,
+                       std::string_view padding, at::OptionalIntArrayRef explicit_paddings,
+                       at::IntArrayRef dilations, std::string_view data_format);
 
-  const char* format_name() const { return format.channels_first() ? "NCHW" : "NHWC"; }
+  // Autograd stores one list far faster than many values. unpack drops what it read from `packed`.
+  std::vector<int64_t> pack() const;
+  static Sliding unpack(at::IntArrayRef& packed);
+
   const char* padding_name() const;
+  c10::SmallVector<int64_t, 10> explicit_paddings() const;
 
-  // Throws unless `shape` is 4-D and within the limits.
+  // Throws unless `shape` has the format's axes and is within the limits.
   void check_image(std::string_view op, std::string_view name, c10::SymIntArrayRef shape) const;
 
-  c10::SymInt span(int axis, const c10::SymInt& taps) const;
-  c10::SymInt outputs(std::string_view op, int axis, const c10::SymInt& inputs,
+  c10::SymInt span(int side, const c10::SymInt& taps) const;
+  c10::SymInt outputs(std::string_view op, int side, const c10::SymInt& inputs,
                       const c10::SymInt& taps) const;
 
-  Axis axis(int axis, int64_t inputs, int64_t outputs, int64_t taps) const;
+  // The inverse of `outputs` that Keras chooses for a transposed convolution.
+  c10::SymInt keras_inputs(int side, const c10::SymInt& outputs, const c10::SymInt& taps) const;
 
-  // The layout in which ATen should see an image with NCHW axes.
-  at::MemoryFormat working_layout(bool channels_last) const {
-    return channels_last || !format.channels_first() ? at::MemoryFormat::ChannelsLast
-                                                     : at::MemoryFormat::Contiguous;
-  }
-
-  // Views of an image with NCHW axes, and back.
-  at::Tensor as_nchw(const at::Tensor& image) const;
-  at::Tensor from_nchw(const at::Tensor& image) const;
+  // From the whole shapes of both images.
+  Geometry geometry(at::IntArrayRef input, at::IntArrayRef output, at::IntArrayRef taps) const;
 };
 
-// Copies an NCHW image into a dense one of the given sides, with `before` rows and columns of zeros
-// ahead of it. Negative amounts crop.
-at::Tensor reframe(const at::Tensor& image, Pair before, Pair sides, at::MemoryFormat layout);
-
-// A tensor's memory, given where it has its four axes.
-using Axes = std::array<int64_t, 4>;
-Strided strided(const at::Tensor& tensor, bool written, const Axes& axes = {0, 1, 2, 3});
-
-// Finishes a result. Compiled code trusts the Meta kernel's strides, even on axes of size one.
-at::Tensor with_exact_strides(const at::Tensor& tensor, at::MemoryFormat format);
-
-}  // namespace torch_gradops::conv
+}  // namespace torch_gradops::window

@@ -6,10 +6,11 @@ from torch import Tensor
 from .._onnx import lacks
 from .._recording import recorded
 from .._sizes import Ints, as_ints
+from .._window.arguments import sliding
 from . import onnx
 
 
-@recorded(onnx.conv2d)
+@recorded(onnx.conv)
 def conv2d(
     input: Tensor,
     filter: Tensor,
@@ -37,12 +38,12 @@ def conv2d(
         filter_format: "OIHW" as in PyTorch, or "HWIO" as in TensorFlow.
         use_cudnn_on_gpu: False keeps the work from cuDNN and oneDNN, so it is always repeatable.
     """
-    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
+    steps = sliding("conv2d", bias, strides, padding, explicit_paddings, dilations)
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     return torch.ops.torch_gradops.conv2d(input, filter, bias, *steps, *rest)
 
 
-@recorded(onnx.conv2d_backprop_input)
+@recorded(onnx.conv_backprop_input)
 def conv2d_backprop_input(
     input_sizes: Ints,
     filter: Tensor,
@@ -59,7 +60,7 @@ def conv2d_backprop_input(
 
     `input_sizes` is the input's shape. Without groups, (height, width) is enough.
     """
-    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
+    steps = sliding("conv2d_backprop_input", None, strides, padding, explicit_paddings, dilations)
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     return torch.ops.torch_gradops.conv2d_backprop_input(
         out_backprop, filter, None, as_ints(input_sizes), *steps, *rest
@@ -80,7 +81,7 @@ def conv2d_backprop_filter(
     use_cudnn_on_gpu: bool = True,
 ) -> Tensor:
     """Return the gradient of `conv2d`'s filter, whose shape is `filter_sizes`."""
-    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
+    steps = sliding("conv2d_backprop_filter", None, strides, padding, explicit_paddings, dilations)
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     return torch.ops.torch_gradops.conv2d_backprop_filter(
         input, out_backprop, as_ints(filter_sizes), *steps, *rest
@@ -103,11 +104,11 @@ def depthwise_conv2d(
     The filter is [height, width, channels, multiplier], and output channel `c * multiplier + q`
     comes from input channel `c`. The other arguments are those of `conv2d`.
     """
-    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
+    steps = sliding("depthwise_conv2d", bias, strides, padding, explicit_paddings, dilations)
     return torch.ops.torch_gradops.depthwise_conv2d(input, filter, bias, *steps, data_format)
 
 
-@recorded(onnx.conv2d_transpose)
+@recorded(onnx.conv_transpose)
 def conv2d_transpose(
     input: Tensor,
     filter: Tensor,
@@ -127,7 +128,7 @@ def conv2d_transpose(
     `output_size` is (height, width), or the result's whole shape, which a grouped layer needs. As
     in Keras, a side defaults to `side * stride`, plus `max(window - stride, 0)` for "VALID".
     """
-    steps = (as_ints(strides), padding, explicit_paddings, as_ints(dilations))
+    steps = sliding("conv2d_transpose", bias, strides, padding, explicit_paddings, dilations)
     rest = (data_format, filter_format, use_cudnn_on_gpu)
     size = None if output_size is None else as_ints(output_size)
     return torch.ops.torch_gradops.conv2d_transpose(input, filter, bias, size, *steps, *rest)

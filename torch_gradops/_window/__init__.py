@@ -1,0 +1,1 @@
+"""What convolution and pooling share: sliding windows of one, two or three sides."""

@@ -101,7 +101,26 @@ def pools_and_slices(_, x):
     ]
 
 
-@pytest.mark.parametrize("function", [resizes, convolutions, pools_and_slices])
+def signals_and_volumes(model, x):
+    signal, volume = x.flatten(2), torch.stack([x, x.flip(3), 2 * x], 2)
+    taps, cube = model.filter[0], torch.stack([model.filter, -model.filter])
+    pads = [0, 0, 0, 0, 1, 0, 0, 1, 1, 1]
+    return (
+        tg.conv1d(signal, taps, None, 2, "CAUSAL", dilations=2, filter_format="WIO"),
+        tg.conv1d_transpose(
+            signal.movedim(1, 2), taps, None, None, 2, "SAME", None, 1, "NWC", "WIO"
+        ),
+        tg.conv3d(volume, cube, None, (1, 2, 2), "SAME", filter_format="DHWIO"),
+        tg.conv3d_transpose(volume, cube, None, None, 2, "EXPLICIT", pads, filter_format="DHWIO"),
+        *(op(signal - 3, 3, 2, "SAME", dilations=3) for op in (tg.max_pool1d, tg.avg_pool1d)),
+        *(
+            op(volume - 3, 2, 2, "EXPLICIT", explicit_paddings=pads)
+            for op in (tg.max_pool3d, tg.avg_pool3d)
+        ),
+    )
+
+
+@pytest.mark.parametrize("function", [resizes, convolutions, pools_and_slices, signals_and_volumes])
 def test_onnxruntime_gives_our_results(function):
     model, program = export(function)
     assert {node.domain for node in program.model_proto.graph.node} == {""}

@@ -25,14 +25,11 @@ bool divider_is_exact(std::mt19937& random) {
 
 // SAME pooling.
 Axis random_windows(std::mt19937& random, int sources) {
-  const int window = log_uniform(random, 1000), stride = log_uniform(random, 20);
-  const int targets = ceil_div(sources, stride);
-  return {.sources = sources,
-          .targets = targets,
-          .filter = Filter::kWindow,
-          .scale = static_cast<float>(stride),
-          .window = window,
-          .before = std::max((targets - 1) * stride + window - sources, 0) / 2};
+  const int taps = log_uniform(random, 1000), stride = log_uniform(random, 20);
+  torch_gradops::window::Axis windows{
+      .inputs = sources, .outputs = ceil_div(sources, stride), .taps = taps, .stride = stride};
+  windows.centre();
+  return Axis::means(windows);
 }
 
 Axis random_axis(std::mt19937& random) {

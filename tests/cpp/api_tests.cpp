@@ -63,6 +63,14 @@ void conv() {
   expect_values(tg::conv2d_transpose(upstream, w), {1, 11, 11, 10});
   expect_values(tg::max_pool2d(x, {1, 3}, {2}, "SAME"), {3, 4});
   expect_values(tg::avg_pool2d(x, {1, 3}, {2}, "SAME"), {2, 3.5});
+
+  const at::Tensor signal = x.squeeze(0), volume = x.unsqueeze(0);
+  expect_values(
+      tg::conv1d(signal, row({1, 10}).squeeze(0), {}, {.padding = "CAUSAL", .dilations = {2}}),
+      {10, 20, 31, 42});
+  expect_values(tg::conv3d_transpose(upstream.unsqueeze(0), w.unsqueeze(0)), {1, 11, 11, 10});
+  expect_values(tg::max_pool1d(signal, 2, 1, "VALID", "NCW", 2), {3, 4});
+  expect_values(tg::avg_pool3d(volume, {1, 1, 3}, 2, "SAME"), {2, 3.5});
 }
 
 void slice() {

@@ -1,5 +1,9 @@
 // The one model of a processor's caches that every threshold rests on. It is a little below what
 // current server cores have: the AMD EPYC that the thresholds were timed on has 1 MiB and 32 MiB.
+//
+// Each family's thresholds.h gives figures from two of its cores, with AVX-512 and in float32. One
+// constant was changed at a time, and the values took turns in one process. Differences of under a
+// tenth are within the noise.
 #pragma once
 
 #include <cstdint>

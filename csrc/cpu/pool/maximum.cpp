@@ -20,7 +20,13 @@ using namespace cpu;
 
 // Whether neighbouring windows of narrow pixels fill a vector without gathering.
 bool slides(const Maximum& job) {
-  return job.x.taps <= kMostSlidingTaps && job.x.stride <= (job.inner == 1 ? 2 : 1);
+  const int stride = job.x.stride;
+  return stride <= (job.inner == 1 ? 2 : 1) && job.x.taps <= kMostSlidingTaps / (stride * stride);
+}
+
+// Whether each pixel is scanned on its own, as vectors of its channels.
+bool is_wide(const Maximum& job) {
+  return job.inner >= kFewestChannels || (job.inner > 2 && !slides(job));
 }
 
 // A NaN counts as larger than anything before it.
@@ -125,7 +131,7 @@ class RowMaker {
  public:
   explicit RowMaker(const Maximum& job)
       : job_(job),
-        wide_(job.inner >= kFewestChannels),
+        wide_(is_wide(job)),
         piece_(wide_ ? 1
                      : std::clamp(
                            std::max(kPieceElements / static_cast<int>(job.inner), job.x.span()) /
@@ -303,7 +309,7 @@ double comparisons(const Maximum& job) {
     return std::min(axis.taps, axis.inputs);
   };
   const double rows = 1.0 * job.z.outputs * job.y.outputs, depth = taps(job.z) * taps(job.y);
-  if (job.inner >= kFewestChannels)
+  if (is_wide(job))
     return rows * job.x.outputs * ceil_div<int64_t>(job.inner, kLanes<T>) * depth * taps(job.x);
   return rows * job.inner *
          (depth * (1.0 * job.x.inputs / kLanes<T> + 1) +

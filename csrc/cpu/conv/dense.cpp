@@ -250,7 +250,7 @@ Convolution with_fuller_vectors(Convolution job) {
   std::swap(job.in_channels, job.out_channels);
   for (Axis* axis : {&job.z, &job.y, &job.x}) {
     std::swap(axis->inputs, axis->outputs);
-    axis->before = static_cast<int>(axis->span() - 1 - axis->before);
+    axis->before = axis->span() - 1 - axis->before;
   }
   Strided& filter = job.filter;
   const int64_t last_tap = (job.taps() - 1) * filter.column * element_bytes(job.dtype);

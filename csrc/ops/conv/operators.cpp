@@ -45,13 +45,13 @@ struct PassOperator {
     Saved::Sizes shapes = a.vec();
     shapes.insert(shapes.end(), b.begin(), b.end());
     return std::tuple(wanted[1] ? first : Tensor(), wanted[0] ? second : Tensor(),
-                      attributes.pack(), channels_last, std::move(shapes));
+                      attributes.as_list(), channels_last, std::move(shapes));
   }
 
   static Tensors backward(Tensor grad, Wanted wanted, const Tensor& first, const Tensor& second,
                           at::IntArrayRef packed, bool channels_last, Sizes shapes) {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-    const Attributes attributes = Attributes::unpack(packed);
+    const Attributes attributes = Attributes::from_list(packed);
     const size_t dims = attributes.format.dims();
     // An image's gradient should be laid out as the image was. vmap refuses the direct way.
     if (channels_last && !window::is_channels_last(grad)) {

@@ -37,13 +37,13 @@ Attributes Attributes::parse(std::string_view op, int rank, at::IntArrayRef stri
           hwio, use_cudnn_on_gpu};
 }
 
-std::vector<int64_t> Attributes::pack() const {
+std::vector<int64_t> Attributes::as_list() const {
   std::vector<int64_t> packed = Sliding::pack();
   packed.insert(packed.end(), {hwio, use_vendor});
   return packed;
 }
 
-Attributes Attributes::unpack(at::IntArrayRef packed) {
+Attributes Attributes::from_list(at::IntArrayRef packed) {
   return {Sliding::unpack(packed), packed[0] != 0, packed[1] != 0};
 }
 

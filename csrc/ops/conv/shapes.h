@@ -35,8 +35,8 @@ struct Attributes : window::Sliding {
                           at::IntArrayRef dilations, std::string_view data_format,
                           std::string_view filter_format, bool use_cudnn_on_gpu);
 
-  std::vector<int64_t> pack() const;
-  static Attributes unpack(at::IntArrayRef packed);
+  std::vector<int64_t> as_list() const;
+  static Attributes from_list(at::IntArrayRef packed);
 
   // Calls body(the arguments of parse after `rank`).
   template <typename Body>

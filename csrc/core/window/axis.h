@@ -58,7 +58,14 @@ struct Axis {
 
   // Outputs this far apart read inputs in common.
   GRADOPS_HOST_DEVICE int reader_spacing() const {
-    return dilation == 1 ? 1 : dilation / std::gcd(stride, dilation);
+    // Euclid's algorithm: nvcc accepts std::gcd in a kernel, but its machine code is wrong.
+    // it.
+    int divisor = dilation;
+    for (int rest = dilation == 1 ? 0 : stride; rest != 0;) {
+      const int next = divisor % rest;
+      divisor = rest, rest = next;
+    }
+    return dilation / divisor;
   }
 
   // The outputs that read an input, which lie reader_spacing() apart.

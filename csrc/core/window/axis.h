@@ -59,7 +59,6 @@ struct Axis {
   // Outputs this far apart read inputs in common.
   GRADOPS_HOST_DEVICE int reader_spacing() const {
     // Euclid's algorithm: nvcc accepts std::gcd in a kernel, but its machine code is wrong.
-    // it.
     int divisor = dilation;
     for (int rest = dilation == 1 ? 0 : stride; rest != 0;) {
       const int next = divisor % rest;

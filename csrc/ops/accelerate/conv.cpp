@@ -191,11 +191,8 @@ bool backward(AtenCall& call) {
       grads[i] =
           layer->run(passes[i], routes[i], std::move(operands), (i == 0 ? input : weight).sizes());
     }
-    if (mask[2].toBool() && !their_bias) {
-      window::Axes summed = window::axes_of(DataFormat::planar(layer->rank()));
-      summed.erase(summed.begin() + 1);
-      grads[2] = upstream.sum(summed);
-    }
+    if (mask[2].toBool() && !their_bias)
+      grads[2] = conv::bias_gradient(upstream, DataFormat::planar(layer->rank()));
     return grads;
   });
 }

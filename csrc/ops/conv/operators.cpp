@@ -69,11 +69,7 @@ struct PassOperator {
     Tensors grads(kPass == Pass::kFilter ? 2 : 3);
     if (wanted[0]) grads[0] = gradient(kFirst, kSecond, second, 0);
     if (wanted[1]) grads[1] = gradient(kSecond, kFirst, first, dims);
-    if (wanted[2]) {
-      Axes summed = window::axes_of(attributes.format);
-      summed.erase(summed.begin() + 1);
-      grads[2] = grad.sum(summed);
-    }
+    if (wanted[2]) grads[2] = bias_gradient(grad, attributes.format);
     return grads;
   }
 

@@ -60,6 +60,12 @@ bool wants_channels_last(const Attributes& attributes, const at::Tensor& image,
                                              !attributes.hwio && window::is_channels_last(filter));
 }
 
+at::Tensor bias_gradient(const at::Tensor& grad, DataFormat format) {
+  Axes summed = window::axes_of(format);
+  summed.erase(summed.begin() + 1);
+  return grad.sum(summed);
+}
+
 void check_operands(const Names& names, const Operands& operands) {
   const std::array<std::pair<const char*, const at::Tensor*>, 4> all{
       {{names.input, &operands.input},

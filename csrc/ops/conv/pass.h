@@ -11,6 +11,9 @@ namespace torch_gradops::conv {
 bool wants_channels_last(const Attributes& attributes, const at::Tensor& image,
                          const at::Tensor& filter);
 
+// Sums an image's gradient over all but its channels.
+at::Tensor bias_gradient(const at::Tensor& grad, DataFormat format);
+
 // Throws unless the operands are of one floating type and on one device.
 void check_operands(const Names& names, const Operands& operands);
 
